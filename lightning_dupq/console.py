@@ -1,0 +1,45 @@
+"""What the commands share: log lines on standard error, and errors without a traceback."""
+
+import importlib
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lightning_dupq.errors import DupqError
+
+# Lightning's advice on data-loader workers, loggers and folders does not apply to our runs.
+_IRRELEVANT = (
+    r".*(does not have many workers|exists and is not empty|smaller than the logging interval"
+    r"|Total length of .* is zero|LeafSpec|module\(s\) in eval mode)"
+)
+
+
+def start() -> None:
+    package = logging.getLogger("lightning_dupq")
+    if not package.handlers:
+        package.addHandler(logging.StreamHandler())
+    package.setLevel(logging.INFO if os.environ.get("LOCAL_RANK", "0") == "0" else logging.WARNING)
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(f"{name}.utilities.rank_zero").setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", _IRRELEVANT)
+    # A checkpoint never causes an import, so users name the modules that hold their own classes.
+    for module in filter(None, os.environ.get("DUPQ_IMPORT", "").split(",")):
+        importlib.import_module(module)
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    """Run a command, and end it with a short message if the user can mend what went wrong."""
+    start()
+    try:
+        yield
+    except (DupqError, OSError) as error:
+        print_error(error)
+        sys.exit(1)
+
+
+def print_error(error: Exception) -> None:
+    print(f"error: {error}", file=sys.stderr)

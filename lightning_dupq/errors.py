@@ -1,0 +1,5 @@
+"""The one exception that users are meant to see."""
+
+
+class DupqError(Exception):
+    """A problem with input or settings. The message names the place, the cause and the fix."""

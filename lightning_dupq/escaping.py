@@ -1,0 +1,35 @@
+"""Users' text that goes into a spreadsheet, a Markdown page or a terminal stays text."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from lightning_dupq.storage import atomic_write
+
+
+def printable(text: str) -> str:
+    """One line without control characters, which a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    def line(cells: Sequence[str]) -> str:
+        escaped = (re.sub(r"[\\|<>`*\[]", r"\\\g<0>", printable(cell)) for cell in cells)
+        return f"| {' | '.join(escaped)} |\n"
+
+    return line(header) + "|---" * len(header) + "|\n" + "".join(map(line, rows))
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def inert(cell: object) -> object:
+        formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if formula else cell
+
+    with atomic_write(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
+        # Quoted, a cell stays whole where the spreadsheet splits on semicolons too.
+        writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
+        stream.write(",".join(header) + "\r\n")
+        writer.writerows([inert(cell) for cell in row] for row in rows)

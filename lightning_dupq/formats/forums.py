@@ -1,0 +1,91 @@
+"""Recognise a forum's format from its path, and find the forums in a folder."""
+
+import logging
+import re
+from pathlib import Path
+
+from lightning_dupq.corpus import Forum
+from lightning_dupq.errors import DupqError
+from lightning_dupq.formats import beir, cqadupstack, exports, lowresource, pairs, stackexchange
+from lightning_dupq.formats.posts import TableOptions
+from lightning_dupq.formats.tables import TABLE_SUFFIXES
+
+log = logging.getLogger(__name__)
+
+# Each module has `recognises(path)` and `read(path, name, options)`. The most specific come first.
+_FORMATS = (stackexchange, beir, cqadupstack, lowresource, pairs, exports)
+_NAME_ENDING = re.compile(
+    rf"(\.stackexchange\..*|(_questions\.json|{'|'.join(map(re.escape, TABLE_SUFFIXES))}"
+    r"|\.zip|\.7z)(\.gz)?)$",
+    re.IGNORECASE,
+)
+_SEARCH_DEPTH = 3  # downloads unpack into folders of their own
+
+
+def forum_name(path: Path) -> str:
+    return _NAME_ENDING.sub("", path.absolute().name)
+
+
+def read_forum(
+    path: str | Path, columns: dict[str, str] | None = None, date_format: str | None = None
+) -> Forum:
+    """Read one forum from a folder, archive or file in any supported format.
+
+    `columns` maps `id`, `title`, `body`, `date` or `duplicate_of` to a table's own column names.
+    """
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise DupqError(f"{path} does not exist. Check the path.")
+    reader = next((candidate for candidate in _FORMATS if candidate.recognises(path)), None)
+    if reader is None:
+        raise DupqError(
+            f"{path} is not a forum in a known format. Pass a CSV, TSV, JSON, JSON Lines or "
+            "Parquet file, a folder with questions.jsonl, a Stack Exchange dump or a CQADupStack "
+            "forum."
+        )
+    forum = reader.read(path, forum_name(path), TableOptions(columns or {}, date_format))
+    if not forum.questions:
+        raise DupqError(f"{path} holds no questions. Export it again with its rows.")
+    if forum.dropped_links:
+        log.info(
+            "%s: kept %d duplicate links and dropped %d that point at a missing post or at itself.",
+            forum.name,
+            len(forum.links),
+            forum.dropped_links,
+        )
+    return forum
+
+
+def find_forums(root: str | Path) -> dict[str, Path]:
+    """The forums in `root` by name. Of two with one name, the one nearer the top wins."""
+    root = Path(root).expanduser()
+    if not root.is_dir():
+        raise DupqError(
+            f"{root} is not a folder. Point data.root at a folder with one entry per forum, "
+            "or fetch some with `dupq download`."
+        )
+    found: dict[str, Path] = {}
+    folders = [root]
+    for _ in range(_SEARCH_DEPTH):
+        entries = sorted(entry for folder in folders for entry in folder.glob("[!._]*"))
+        folders = []
+        for entry in entries:
+            if lowresource.recognises(entry) and entry.is_dir():
+                folders.append(entry)  # its files carry the name
+            elif entry.suffix.lower() == ".txt":
+                continue  # a README or a licence
+            elif any(reader.recognises(entry) for reader in _FORMATS if reader is not pairs):
+                found.setdefault(forum_name(entry), entry)
+            elif entry.is_dir():
+                folders.append(entry)
+    return dict(sorted(found.items()))
+
+
+def locate_forum(root: str | Path, name: str) -> Path:
+    forums = find_forums(root)
+    if name not in forums:
+        raise DupqError(
+            f"There is no forum {name!r} in {root}. It holds: {', '.join(forums) or 'none'}. "
+            "Choose one of those, or fetch more with `dupq download`."
+        )
+    return forums[name]

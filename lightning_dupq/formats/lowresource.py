@@ -1,0 +1,34 @@
+"""The low-resource forums of Poerner & Schütze 2019: `FORUM.stackexchange.{train,test,gt}.tsv`."""
+
+import re
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from lightning_dupq.corpus import Forum
+from lightning_dupq.formats.files import find_file, plain_name, require_file
+from lightning_dupq.formats.posts import TableOptions, read_links, to_questions
+from lightning_dupq.formats.tables import read_rows
+
+_FILE = re.compile(r"(.+\.stackexchange)\.(?:train|test|gt)\.tsv")
+
+
+def _stem(path: Path) -> Path | None:
+    """`FOLDER/FORUM.stackexchange`, for one of the three files or a folder with just one forum."""
+    paths = path.iterdir() if path.is_dir() else [path]
+    stems = {p.with_name(match[1]) for p in paths if (match := _FILE.fullmatch(plain_name(p)))}
+    return stems.pop() if len(stems) == 1 else None
+
+
+def recognises(path: Path) -> bool:
+    return _stem(path) is not None
+
+
+def read(path: Path, name: str, options: TableOptions) -> Forum:
+    stem = _stem(path) or path
+    layout = replace(options.layout(), headerless=("id", "title", "body", "date"))
+    fix = "Run `dupq download lowresource`."
+    parts = [require_file(stem.parent, f"{stem.name}.{p}.tsv", fix) for p in ("train", "test")]
+    rows = chain.from_iterable(read_rows(part, layout) for part in parts)
+    questions, _ = to_questions(rows, options.date_format)
+    return Forum.build(name, questions, read_links(find_file(stem.parent, f"{stem.name}.gt.tsv")))

@@ -1,0 +1,55 @@
+"""Labelled pairs of titles: `label, question 1, question 2`, with or without a header."""
+
+import re
+from pathlib import Path
+
+from lightning_dupq.corpus import Forum, Question
+from lightning_dupq.errors import DupqError
+from lightning_dupq.formats.files import plain_name
+from lightning_dupq.formats.posts import TableOptions
+from lightning_dupq.formats.tables import Layout, Row, read_rows
+from lightning_dupq.storage import fingerprint
+from lightning_dupq.text.cleaning import clean_title
+
+_LAYOUT = Layout(
+    names={
+        "label": ("label", "is duplicate"),
+        "first": ("q1", "question1"),
+        "second": ("q2", "question2"),
+    },
+    required=("label", "first", "second"),
+    headerless=("label", "first", "second"),
+)
+_LABELS = dict.fromkeys(("1", "duplicate", "true", "yes"), True)
+_LABELS |= dict.fromkeys(("0", "nonduplicate", "notduplicate", "false", "no"), False)
+
+
+def parse_label(row: Row) -> bool:
+    label = re.sub(r"[\s_-]|[.,]0+$", "", row.cells["label"][:40].lower())
+    if label not in _LABELS:
+        raise DupqError(f"{row.place}: unknown label {row.cells['label'][:40]!r}. Use 1 or 0.")
+    return _LABELS[label]
+
+
+def recognises(path: Path) -> bool:
+    """Without a header, only the labels in the first column tell pairs from a table of posts."""
+    if not plain_name(path).endswith((".tsv", ".csv", ".txt")):
+        return False
+    try:
+        for row, _ in zip(read_rows(path, _LAYOUT), range(3), strict=False):
+            parse_label(row)
+    except DupqError:
+        return False
+    return True
+
+
+def read(path: Path, name: str, options: TableOptions) -> Forum:
+    questions, links = {}, []
+    for row in read_rows(path, _LAYOUT):
+        titles = [clean_title(row.cells[side]) for side in ("first", "second")]
+        # The file has no ids. Hashes of the text do not depend on the order of the rows.
+        first, second = (Question(fingerprint([title]), title) for title in titles)
+        questions |= {first.id: first, second.id: second}
+        if parse_label(row):
+            links.append((first.id, second.id))
+    return Forum.build(name, questions.values(), links)

@@ -1,0 +1,92 @@
+"""Files that are whole or absent, and a cache keyed by content that parallel runs can share."""
+
+import hashlib
+import json
+import logging
+import os
+import uuid
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from lightning_dupq.errors import DupqError
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which replaces `path` only if the block ends without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{uuid.uuid4().hex}-{path.name}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_write(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_text(path, json.dumps(content, indent=2) + "\n")
+
+
+def read_versioned_json(path: Path, supported: int, fix: str) -> dict[str, Any]:
+    """Read one of our own JSON files. `fix` tells the user what to do about a damaged one."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise DupqError(f"{path} is missing or damaged ({error}). {fix}") from error
+    check_format(content, supported, path, fix)
+    return content
+
+
+def check_format(content: object, supported: int, path: Path, fix: str) -> None:
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise DupqError(f"{path} was not written by lightning_dupq, or is damaged. {fix}")
+    if version > supported:
+        raise DupqError(
+            f"{path} has format version {version} and this release reads up to {supported}. "
+            "Upgrade lightning_dupq."
+        )
+
+
+def fingerprint(parts: Iterable[object]) -> str:
+    """A short hash of strings, numbers and arrays, in order."""
+    digest = hashlib.sha256()
+    for part in parts:
+        data = part.tobytes() if isinstance(part, np.ndarray) else ascii(part).encode()
+        digest.update(len(data).to_bytes(8) + data)
+    return digest.hexdigest()[:20]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("DUPQ_CACHE") or user_cache_path("lightning_dupq"))
+
+
+def cached_array(kind: str, key: Iterable[object], build: Callable[[], np.ndarray]) -> np.ndarray:
+    """Return what `build` returned for this key, building it once however many processes ask."""
+    path = cache_folder() / kind / f"{fingerprint(key)}.npz"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if path.exists():
+            try:
+                with path.open("rb") as stream:
+                    return np.load(stream)["array"]  # the zip's CRC catches damage
+            except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+                log.warning("The cache file %s is damaged; building it again.", path)
+        array = build()
+        with atomic_write(path) as scratch:
+            np.savez(scratch, array=array)
+        return array

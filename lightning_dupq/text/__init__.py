@@ -1,0 +1,1 @@
+"""Cleaning, words and word vectors."""

@@ -1,0 +1,32 @@
+"""BM25 over a fixed list of texts, with English stop words and stemming."""
+
+from collections.abc import Sequence
+
+import bm25s
+import numpy as np
+import Stemmer
+
+
+class BM25Index:
+    def __init__(self, texts: Sequence[str], k1: float = 1.5, b: float = 0.75) -> None:
+        self._size = len(texts)
+        self._index = bm25s.BM25(k1=k1, b=b)
+        terms = _terms(texts)
+        self._empty = not any(terms)
+        if not self._empty:
+            self._index.index(terms, show_progress=False)
+
+    def scores(self, queries: Sequence[str]) -> np.ndarray:
+        """[queries, texts]"""
+        scores = np.zeros((len(queries), self._size), np.float32)
+        for row, terms in zip(scores, _terms(queries), strict=True):
+            if terms and not self._empty:
+                row[:] = self._index.get_scores(terms)
+        return scores
+
+
+def _terms(texts: Sequence[str]) -> list[list[str]]:
+    stemmer = Stemmer.Stemmer("english")
+    return bm25s.tokenize(
+        list(texts), stopwords="en", stemmer=stemmer, return_ids=False, show_progress=False
+    )

@@ -1,0 +1,33 @@
+"""Words, vocabularies and the overlap between two bodies of text."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+_WORD = re.compile(r"\w+")
+
+Trigrams = set[int]
+
+
+def tokenize(text: str) -> list[str]:
+    return _WORD.findall(text.lower())
+
+
+def frequent_words(sentences: Iterable[Sequence[str]], min_count: int) -> list[str]:
+    """Words seen at least `min_count` times, most frequent first."""
+    counts = Counter(word for sentence in sentences for word in sentence)
+    kept = [word for word, count in counts.items() if count >= min_count]
+    return sorted(kept, key=lambda word: (-counts[word], word))
+
+
+def trigrams(texts: Iterable[str]) -> Trigrams:
+    """Hashes of all word trigrams: a fraction of the memory, and good within one process."""
+    found: Trigrams = set()
+    for words in map(tokenize, texts):
+        found.update(map(hash, zip(words, words[1:], words[2:], strict=False)))
+    return found
+
+
+def jaccard(first: Trigrams, second: Trigrams) -> float:
+    shared = len(first & second)
+    return shared / max(len(first) + len(second) - shared, 1)
