@@ -1,0 +1,1 @@
+"""Plain torch: encoders, miners, losses and adversaries."""

@@ -1,0 +1,51 @@
+"""Sharing one batch between DDP ranks."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+from torch.nn.functional import pad
+
+from lightning_dupq.errors import DupqError
+
+T = TypeVar("T")
+
+
+def rank_and_world() -> tuple[int, int]:
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return 0, 1
+
+
+class _Gather(torch.autograd.Function):
+    """`all_gather` with gradients, for a loss that every rank computes on the whole batch.
+
+    Each rank then holds the whole gradient already. It keeps its own share, times the number of
+    ranks because DDP averages what a single process would sum.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, share: Tensor) -> Tensor:
+        shares = [torch.empty_like(share) for _ in range(distributed.get_world_size())]
+        distributed.all_gather(shares, share.contiguous())
+        return torch.stack(shares, dim=1)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
+        rank, world = rank_and_world()
+        return gradients[0][:, rank] * world
+
+
+def encode_across_ranks(encode: Callable[[Sequence[T]], Tensor], items: Sequence[T]) -> Tensor:
+    """`encode(items)` in float32, with each rank doing its share and getting every vector."""
+    rank, world = rank_and_world()
+    if world == 1:
+        return encode(items).float()
+    if len(items) < world:
+        raise DupqError(
+            f"A batch of {len(items)} cannot fill {world} ranks. Raise data.batch_size."
+        )
+    share = encode(items[rank::world]).float()
+    share = pad(share, (0, 0, 0, -(-len(items) // world) - len(share)))
+    return _Gather.apply(share).flatten(0, 1)[: len(items)]

@@ -1,0 +1,117 @@
+"""What every encoder offers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from lightning_dupq.corpus import Question
+from lightning_dupq.nn.parts import Part, describe
+from lightning_dupq.progress import progress
+from lightning_dupq.storage import fingerprint
+
+Pairs = Sequence[tuple[Question, Question]]
+
+
+class Footprint(NamedTuple):
+    """Counts of floats."""
+
+    trained: int
+    frozen: int
+    activations: int
+
+    @classmethod
+    def of(cls, module: nn.Module, activations: int = 0) -> "Footprint":
+        total = sum(parameter.numel() for parameter in module.parameters())
+        trained = sum(p.numel() for p in module.parameters() if p.requires_grad)
+        return cls(trained, total - trained, activations)
+
+
+class Encoder(Part):
+    """Subclasses give `dim` and `forward`, and `prepare` if their weights depend on the data."""
+
+    dim: int
+    embed_chunk = 512  # questions that `embed` hands to `forward` at once
+
+    def prepare(self, questions: Sequence[Question]) -> None:
+        """Build the vocabulary or load the weights. Called before training; twice is harmless."""
+
+    def forward(self, questions: Sequence[Question]) -> Tensor:
+        """[questions, dim]. A vector must not depend on what else is in the batch."""
+        raise NotImplementedError
+
+    @property
+    def pair_dim(self) -> int:
+        return 2 * self.dim
+
+    def encode_pairs(self, pairs: Pairs) -> Tensor:
+        """[pairs, pair_dim]: the product and the distance of the two vectors, per dimension."""
+        first, second = self([q for pair in pairs for q in pair]).unflatten(0, (-1, 2)).unbind(1)
+        return torch.cat([first * second, (first - second).abs()], dim=1)
+
+    def footprint(self, questions: Sequence[Question], pairs: int) -> Footprint:
+        """What training on so many pairs a step will hold in memory."""
+        self.prepare(questions)
+        return Footprint.of(self)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters(), torch.empty(0)).device
+
+    def embed(self, questions: Sequence[Question]) -> Tensor:
+        """Unit-length float32 vectors for ranking, without dropout or gradients."""
+        # Equal texts get one vector, so they tie exactly. Like lengths together waste no padding.
+        unique = {(q.title, q.body): q for q in questions}
+        ordered = sorted(unique.values(), key=lambda q: (len(q.text), q.title, q.body))
+        vectors = torch.zeros(len(ordered), self.dim, device=self.device)
+        with inference(self):
+            for start in progress(range(0, len(ordered), self.embed_chunk), "Encoding"):
+                chunk = slice(start, start + self.embed_chunk)
+                vectors[chunk] = normalize(self(ordered[chunk]).float(), dim=1)
+        rows = {(q.title, q.body): row for row, q in enumerate(ordered)}
+        return vectors[[rows[q.title, q.body] for q in questions]]
+
+    def identity(self) -> str:
+        """A hash of the settings and weights: equal for encoders that give equal vectors."""
+        state = (
+            value.float().cpu().numpy() if isinstance(value, Tensor) else value
+            for value in self.state_dict().values()
+        )
+        return fingerprint([describe(self), *state])
+
+
+@contextmanager
+def inference(module: nn.Module) -> Iterator[None]:
+    training = module.training
+    try:
+        with torch.no_grad():
+            module.eval()
+            yield
+    finally:
+        module.train(training)
+
+
+def length_buckets(lengths: Sequence[int], max_tokens: int) -> list[np.ndarray]:
+    """Group rows of like length, so that each group holds at most `max_tokens` once padded."""
+    order = np.argsort([-length for length in lengths], kind="stable")
+    buckets, start = [], 0
+    while start < len(order):
+        size = max(1, max_tokens // max(1, lengths[order[start]]))
+        buckets.append(order[start : start + size])
+        start += size
+    return buckets
+
+
+def in_row_order(outputs: Sequence[Tensor], buckets: Sequence[np.ndarray]) -> Tensor:
+    return torch.cat(list(outputs))[torch.from_numpy(np.argsort(np.concatenate(buckets)))]
+
+
+def pad(rows: Sequence[Sequence[int] | np.ndarray], value: int = 0, width: int = 0) -> np.ndarray:
+    padded = np.full((len(rows), max(width, *map(len, rows))), value, np.int64)
+    for target, row in zip(padded, rows, strict=True):
+        target[: len(row)] = row
+    return padded
