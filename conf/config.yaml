@@ -1,0 +1,24 @@
+defaults:
+  - _self_
+  - model: ada
+  - data: sample
+  - trainer: default
+  - logger: csv
+  - experiment: null
+  - pair: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+fit: true  # false only tests
+resume: false  # a run's folder, or true for output_dir: go on from last.ckpt, skip if finished
+output_dir: ${resumed_or:${resume},runs/${now:%Y-%m-%d_%H-%M-%S_%f}}
+
+hydra:
+  run:
+    dir: ${output_dir}
+  sweep:
+    dir: ${output_dir}
+  output_subdir: null  # config.yaml in the run folder is the resolved config
+  job:
+    chdir: false

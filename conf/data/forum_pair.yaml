@@ -1,0 +1,15 @@
+_target_: lightning_dupq.data.forum_pair.ForumPair
+root: data  # one entry per forum, in any format
+source: auto  # the labelled forum with the highest word-trigram overlap
+auto_sources: null  # a list of the forums that auto may take
+target: ???
+candidates: all  # or earlier
+stop_on: source_dev  # or target_dev, or target_test as in the paper
+dev_share: 0.15
+dev_size: null  # thin the source to this many questions for validation
+batch_size: 100
+negatives: 1  # per true pair and step, drawn from its pool
+pool: random  # or bm25
+pool_size: 100
+unlabelled: 200  # per forum and step, for the adversary
+seed: ${seed}

@@ -1,0 +1,6 @@
+defaults:
+  - insuranceqa
+
+version: V1
+test_split: test1  # or test2
+pools: official

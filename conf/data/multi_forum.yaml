@@ -1,0 +1,15 @@
+_target_: lightning_dupq.data.multi_forum.MultiForum
+root: data
+sources: [android, english, gaming, gis, mathematica, physics, programmers, stats, tex, unix,
+          webmasters, wordpress]
+dev: [buddhism, chess]
+targets: [buddhism, chess, cogsci, law, networkengineering, outdoors, productivity,
+          reverseengineering, sitecore, sports, sqa, windowsphone]
+candidates: all
+batch_size: 4  # labelled pairs per source and rank, true and negative together
+negatives: 1  # per true pair
+pool: random  # or bm25
+pool_size: 100
+unlabelled: 4  # pairs per forum and rank
+steps_per_epoch: 1000
+seed: ${seed}

@@ -1,0 +1,31 @@
+# @package _global_
+# MAN with two-layer BERTs, reranking BM25's top 20.
+defaults:
+  - override /model: man
+  - override /data: multi_forum
+
+model:
+  encoder:
+    name: google/bert_uncased_L-2_H-128_A-2
+    trained_layers: 2
+    max_tokens: 32
+  head:
+    dropout: 0.1
+  adversary:
+    hidden: [128]
+  discriminator_steps: 1
+  private_dropout: 0.5
+  encoder_lr: 5e-4
+  lr: 5e-4
+  rerank: 20
+
+data:
+  sources: [jquery, travel, english]
+  dev: [cooking]
+  targets: [cs, jqueryui]
+  batch_size: 16
+  unlabelled: 2
+  steps_per_epoch: 100
+
+trainer:
+  max_epochs: 8

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - insuranceqa
+  - override /model/encoder: lstm_cnn

@@ -1,0 +1,9 @@
+defaults:
+  - vectors: fasttext
+
+_target_: lightning_dupq.nn.encoders.DeepAveraging
+embedding_dim: 300
+hidden: 300
+frozen: true
+max_tokens: 200
+min_count: 2

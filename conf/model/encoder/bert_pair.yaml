@@ -1,0 +1,5 @@
+defaults:
+  - transformer
+
+trained_layers: null
+max_tokens: 128  # a side

@@ -1,0 +1,6 @@
+defaults:
+  - transformer
+
+name: sentence-transformers/all-MiniLM-L6-v2
+pooling: mean
+max_tokens: 128

@@ -1,0 +1,3 @@
+_target_: lightning_dupq.text.vectors.FastText
+epochs: 5
+subwords: false

@@ -1,0 +1,2 @@
+_target_: lightning_dupq.nn.losses.PairHingeLoss
+margin: 0.25

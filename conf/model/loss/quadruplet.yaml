@@ -1,0 +1,3 @@
+_target_: lightning_dupq.nn.losses.QuadrupletLoss
+margin: 0.1
+cross_margin: 0.05

@@ -1,0 +1,2 @@
+_target_: lightning_dupq.nn.losses.SoftmaxLoss
+scale: 20.0

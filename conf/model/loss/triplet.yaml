@@ -1,0 +1,2 @@
+_target_: lightning_dupq.nn.losses.TripletLoss
+margin: 0.2

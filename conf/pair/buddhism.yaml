@@ -1,0 +1,3 @@
+# @package data
+source: english
+target: buddhism

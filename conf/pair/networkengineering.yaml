@@ -1,0 +1,3 @@
+# @package data
+source: unix
+target: networkengineering

@@ -1,0 +1,3 @@
+# @package data
+source: programmers
+target: productivity

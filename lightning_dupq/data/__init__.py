@@ -1,0 +1,1 @@
+"""LightningDataModules, their batches, and downloads."""

@@ -1,0 +1,176 @@
+"""Data modules for answer selection and triggering."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lightning_dupq.corpus import AnswerSet, Question, RankingTask
+from lightning_dupq.data.base import RankingData
+from lightning_dupq.data.batches import PairBatch, PairSet, shuffled_rows
+from lightning_dupq.errors import DupqError
+from lightning_dupq.evaluation.results import task_fingerprint
+from lightning_dupq.formats.answers import read_answer_table, read_selqa, read_wikiqa
+from lightning_dupq.formats.files import find_file, require_file
+from lightning_dupq.formats.insuranceqa import InsuranceQAFiles
+
+
+class AnswerData(RankingData):
+    """Subclasses give `read`. Up to `negatives` wrong answers of each own pool join the batch."""
+
+    def __init__(
+        self,
+        root: str | Path,
+        triggering: bool = False,
+        batch_size: int = 500,
+        negatives: int = 0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(batch_size, seed)
+        self.root, self.triggering, self.negatives = Path(root).expanduser(), triggering, negatives
+        if triggering:
+            self.monitor = "f1"
+
+    def read(self) -> AnswerSet:
+        raise NotImplementedError
+
+    @cached_property
+    def answer_set(self) -> AnswerSet:
+        return self.read()
+
+    @cached_property
+    def _train(self) -> RankingTask:
+        train = self.answer_set.train
+        if train is None or not any(train.relevant):
+            raise DupqError(
+                f"{self.root} has no training file with right answers. Fetch it with "
+                "`dupq download`, or score a trained model with model=checkpoint model.path=..."
+            )
+        return train
+
+    @cached_property
+    def _pairs(self) -> PairSet:
+        return PairSet.from_answers(self._train)
+
+    def questions(self) -> Sequence[Question]:
+        return [*self._train.queries, *self._train.candidates]
+
+    def epoch_steps(self) -> int:
+        return max(1, len(self._pairs.pairs) // self.batch_size)
+
+    def batch(self, step: int) -> PairBatch:
+        rows = shuffled_rows(len(self._pairs.pairs), self.batch_size, step, [self.seed, 1])
+        return self._pairs.batch(rows, self.negatives, self.step_rng(step))
+
+    def dev_tasks(self) -> Sequence[RankingTask]:
+        dev = self.answer_set.dev
+        return [dev] if dev and any(dev.relevant) else []
+
+    def test_tasks(self) -> Sequence[RankingTask]:
+        return [self.answer_set.test]
+
+    def protocol(self) -> dict[str, Any]:
+        pooled = self.answer_set.test.pools is not None
+        return {"candidates": "own pool" if pooled else "all", "triggering": self.triggering}
+
+    def training_fingerprints(self) -> dict[str, str]:
+        return {self._train.name: task_fingerprint(self._train)}
+
+
+def _read_splits(
+    folder: Path, pattern: str, reader: Callable[[Path], RankingTask], download: str
+) -> AnswerSet:
+    fix = f"Point data.root at the data set's folder, or run `dupq download {download}`."
+    test = reader(require_file(folder, pattern.format("test"), fix))
+    dev, train = (find_file(folder, pattern.format(split)) for split in ("dev", "train"))
+    return AnswerSet(test, reader(dev) if dev else None, reader(train) if train else None)
+
+
+class SelQA(AnswerData):
+    """SelQA (Jurczyk et al. 2016): `ass/` for selection, `at/` for triggering."""
+
+    def read(self) -> AnswerSet:
+        part = "at" if self.triggering else "ass"
+        folder = self.root / part if (self.root / part).is_dir() else self.root
+        return _read_splits(folder, f"selqa-{part}-{{}}.tsv", read_selqa, "selqa")
+
+
+class WikiQA(AnswerData):
+    """WikiQA (Yang et al. 2015). MAP and MRR count only the questions that have an answer."""
+
+    def read(self) -> AnswerSet:
+        return _read_splits(self.root, "WikiQA-{}.tsv", read_wikiqa, "wikiqa")
+
+
+class AnswerTable(AnswerData):
+    """A user's own table of questions and answers; `root` is the file."""
+
+    def read(self) -> AnswerSet:
+        return AnswerSet(**read_answer_table(self.root))
+
+
+class InsuranceQA(AnswerData):
+    """InsuranceQA (Feng et al. 2015), ranked in the `official` pools or in `random` ones.
+
+    A random pool holds the right answers and random others, the same ones for every run. With
+    `small_dev`, dev pools draw on the dev questions' answers only: an eighth of the encoding.
+    """
+
+    monitor = "p@1"
+
+    def __init__(
+        self,
+        root: str | Path,
+        version: str = "V2",
+        test_split: str = "test",
+        pools: str = "random",
+        pool_size: int = 500,
+        small_dev: bool = False,
+        batch_size: int = 500,
+        negatives: int = 0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(root, False, batch_size, negatives, seed)
+        if pools not in ("random", "official"):
+            raise DupqError(f"Unknown data.pools {pools!r}. Use random or official.")
+        self.version, self.test_split = version, test_split
+        self.pools, self.pool_size, self.small_dev = pools, pool_size, small_dev
+
+    def read(self) -> AnswerSet:
+        source = InsuranceQAFiles(self.root, self.version)
+        test, dev = source.task(self.test_split), source.task("dev")
+        if self.pools == "random":
+            test = _with_random_pools(test, self.pool_size)
+            dev = _with_random_pools(_own_answers(dev) if self.small_dev else dev, self.pool_size)
+        return AnswerSet(test, dev, source.task("train"))
+
+    def protocol(self) -> dict[str, Any]:
+        return {
+            "candidates": f"{self.pools} pools",
+            "split": f"{self.version} {self.test_split}",
+            "small_dev": self.small_dev and self.pools == "random",
+        }
+
+
+def _with_random_pools(task: RankingTask, size: int) -> RankingTask:
+    rng, count = np.random.default_rng(0), len(task.candidates)
+    pools = []
+    for right in task.relevant:
+        drawn = rng.choice(count, min(size, count), replace=False)
+        wrong = drawn[~np.isin(drawn, right)][: max(0, size - len(right))]
+        pools.append(np.union1d(wrong, np.array(right, int)))
+    return replace(task, pools=pools)
+
+
+def _own_answers(task: RankingTask) -> RankingTask:
+    kept = sorted({column for columns in task.relevant for column in columns})
+    moved = {column: position for position, column in enumerate(kept)}
+    return RankingTask(
+        task.name,
+        task.queries,
+        [task.candidates[column] for column in kept],
+        [[moved[column] for column in columns] for columns in task.relevant],
+    )

@@ -1,0 +1,87 @@
+"""True pairs, and batches of them with a mask of what must never be a negative."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_dupq.corpus import Forum, Question, RankingTask
+
+
+@dataclass(eq=False)
+class PairBatch:
+    """Candidate i is the positive of query i. Any further candidates were drawn as negatives."""
+
+    queries: Sequence[Question]
+    candidates: Sequence[Question]
+    known: Tensor  # [queries, candidates]: right, or equal in text to something right
+    unlabelled: Sequence[Sequence[Question]] = ()  # per domain, for an adversary
+
+
+def text_key(question: Question) -> str:
+    return " ".join(question.text.lower().split())
+
+
+@dataclass(frozen=True, eq=False)
+class TruePair:
+    query: Question
+    positive: Question
+    right_texts: frozenset[str]
+    pool: np.ndarray  # positions of the candidates that its negatives are drawn from
+
+
+@dataclass(frozen=True)
+class PairSet:
+    pairs: Sequence[TruePair]
+    candidates: Sequence[Question]
+
+    @classmethod
+    def from_forum(cls, forum: Forum, pools: Sequence[np.ndarray]) -> "PairSet":
+        """All questions that the forum's links connect count as each other's positives."""
+        right: dict[str, frozenset[str]] = {}
+        for group in forum.groups():
+            right |= dict.fromkeys(group, frozenset(text_key(forum.by_id[i]) for i in group))
+        pairs = [
+            TruePair(forum.by_id[duplicate], forum.by_id[original], right[duplicate], pool)
+            for (duplicate, original), pool in zip(forum.links, pools, strict=True)
+        ]
+        return cls(pairs, forum.questions)
+
+    @classmethod
+    def from_answers(cls, task: RankingTask) -> "PairSet":
+        """Questions with the same text share their right answers."""
+        right = defaultdict(set)
+        for query, columns in zip(task.queries, task.relevant, strict=True):
+            right[text_key(query)] |= {text_key(task.candidates[column]) for column in columns}
+        pairs = []
+        for row, (query, columns) in enumerate(zip(task.queries, task.relevant, strict=True)):
+            texts = frozenset(right[text_key(query)] | {text_key(query)})
+            pool = np.setdiff1d(task.pools[row], columns) if task.pools else np.zeros(0, int)
+            pairs += [TruePair(query, task.candidates[column], texts, pool) for column in columns]
+        return cls(pairs, task.candidates)
+
+    def batch(self, rows: Sequence[int], negatives: int, rng: np.random.Generator) -> PairBatch:
+        """These pairs, each with up to `negatives` candidates from its own pool."""
+        pairs = [self.pairs[row] for row in rows]
+        candidates = [pair.positive for pair in pairs]
+        for pair in pairs if negatives else ():
+            candidates += [self.candidates[i] for i in rng.permutation(pair.pool)[:negatives]]
+        columns = defaultdict(list)
+        for column, candidate in enumerate(candidates):
+            columns[text_key(candidate)].append(column)
+        known = np.zeros((len(pairs), len(candidates)), bool)
+        for line, pair in zip(known, pairs, strict=True):
+            for text in pair.right_texts & columns.keys():
+                line[columns[text]] = True
+        return PairBatch([pair.query for pair in pairs], candidates, torch.from_numpy(known))
+
+
+def shuffled_rows(total: int, batch_size: int, step: int, seed: Sequence[int]) -> list[int]:
+    """The rows of one step. Each pass has a new order, and leaves out what fills no batch."""
+    size = min(batch_size, total)
+    passes, position = divmod(step, total // size)
+    order = np.random.default_rng([*seed, passes]).permutation(total)
+    return order[position * size : (position + 1) * size].tolist()

@@ -1,0 +1,188 @@
+"""Fetch the official files of each data set. A file appears only once it is whole and checked."""
+
+import hashlib
+import logging
+import shutil
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pooch
+
+from lightning_dupq.errors import DupqError
+from lightning_dupq.formats.files import check_expansion
+from lightning_dupq.storage import atomic_write
+
+log = logging.getLogger(__name__)
+
+_GITHUB = "https://raw.githubusercontent.com"
+_INSURANCEQA = f"{_GITHUB}/shuzi/insuranceQA/5c380dd086067adacc2fec3bfa920a78e57bdcf6"
+_SELQA = f"{_GITHUB}/emorynlp/selqa/fef3d6ac6944e2d4237165d90e5f859c71676bdd"
+_LOWRESOURCE = f"{_GITHUB}/NPoe/lowresourcecqa/39cd65f1d1384a5f426e567d0856daffc62c0d52/data"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Files under one address, each with `md5:`, `sha256:` or `git:` (blob id) if it is known."""
+
+    address: str
+    files: dict[str, str | None]
+    licence: str
+
+
+DATASETS = {
+    "cqadupstack": Dataset(
+        "http://nlp.cis.unimelb.edu.au/resources/cqadupstack",
+        {"cqadupstack.tar.gz": None},
+        "CC BY-SA",
+    ),
+    "cqadupstack-beir": Dataset(
+        "https://public.ukp.informatik.tu-darmstadt.de/thakur/BEIR/datasets",
+        {"cqadupstack.zip": "md5:4e41456d7df8ee7760a7f866133bda78"},
+        "CC BY-SA",
+    ),
+    "lowresource": Dataset(
+        _LOWRESOURCE,
+        {"lowresource.zip": "git:805287a75287c7dd3a8a9e0cc282845b08e99a55"},
+        "CC BY-SA",
+    ),
+    "insuranceqa": Dataset(
+        _INSURANCEQA,
+        {
+            "V1/vocabulary": None,
+            "V1/answers.label.token_idx": "git:5f40b616ab4b33b66dea1ac71fab0ebb8e0a6750",
+            "V1/question.train.token_idx.label": None,
+            "V1/question.dev.label.token_idx.pool": None,
+            "V1/question.test1.label.token_idx.pool": (
+                "git:8a6a97ff9d8a8c10d7cdbc2a78f901c47b616b10"
+            ),
+            "V1/question.test2.label.token_idx.pool": (
+                "git:460679a4cdcbfb9ad7ba9e4ca13171540ebbc87b"
+            ),
+            "V2/vocabulary": None,
+            "V2/InsuranceQA.label2answer.raw.encoded.gz": (
+                "git:608738f33b6e8716a3a5394f6d15d80a388c46ab"
+            ),
+            "V2/InsuranceQA.question.anslabel.raw.100.pool.solr.train.encoded.gz": None,
+            "V2/InsuranceQA.question.anslabel.raw.500.pool.solr.valid.encoded.gz": None,
+            "V2/InsuranceQA.question.anslabel.raw.500.pool.solr.test.encoded.gz": None,
+        },
+        "research use only",
+    ),
+    "selqa": Dataset(
+        _SELQA,
+        {
+            "ass/selqa-ass-train.tsv": (
+                "sha256:9f40017c0bf97f2f5816fba5ac18c7eafb847a9e351d85584afaecd1296010db"
+            ),
+            "ass/selqa-ass-dev.tsv": None,
+            "ass/selqa-ass-test.tsv": None,
+            "at/selqa-at-train.tsv": (
+                "sha256:9cf58039e30583187e7e93e19043dceb2540d72fc13eb4eb09fd8147b3022346"
+            ),
+            "at/selqa-at-dev.tsv": (
+                "sha256:76466b282ab62353e029af4292acb658c0659860c716c637c3e5f3faa9c693d1"
+            ),
+            "at/selqa-at-test.tsv": (
+                "sha256:4151fa580983f7d3903ea70e71d5d86f20abe75cb975b7d77434ea2e978fc132"
+            ),
+        },
+        "Apache-2.0",
+    ),
+    "wikiqa": Dataset(
+        "https://download.microsoft.com/download/E/5/F/E5FCFCEE-7005-4814-853D-DAA7C66507E0",
+        {"WikiQACorpus.zip": None},
+        "research use only",
+    ),
+}
+
+
+def download(name: str, root: str | Path = "data", mirror: str | None = None) -> Path:
+    """Fetch a data set into `root/name`, from `mirror` if given. Whole files are kept."""
+    if name not in DATASETS:
+        raise DupqError(f"Unknown data set {name!r}. Choose from {', '.join(DATASETS)}.")
+    dataset, folder = DATASETS[name], Path(root) / name
+    log.info("Fetching %s (%s) into %s.", name, dataset.licence, folder)
+    for relative, checksum in dataset.files.items():
+        url = f"{(mirror or dataset.address).rstrip('/')}/{relative}"
+        if not relative.endswith((".zip", ".tar.gz")):
+            _fetch(url, folder / relative, checksum)
+        elif not folder.exists() or not any(folder.iterdir()):
+            archive = folder.with_name(f".{name}-{relative}")
+            _fetch(url, archive, checksum)
+            try:
+                unpack(archive, folder)
+            except DupqError:
+                archive.unlink()  # or the next try would take the bad copy again
+                raise
+            archive.unlink()
+    return folder
+
+
+def _fetch(url: str, path: Path, checksum: str | None) -> None:
+    if path.exists() and _matches(path, checksum):
+        return
+    with atomic_write(path) as scratch:
+        try:
+            pooch.HTTPDownloader(progressbar=True, timeout=60)(url, str(scratch), None)
+        except OSError as error:  # which includes every error of `requests`
+            raise DupqError(
+                f"Could not download {url} ({str(error)[:160]}). Run the command again, which "
+                "keeps the files that are whole, or give another address with --mirror."
+            ) from error
+        if not _matches(scratch, checksum):
+            raise DupqError(
+                f"{url} does not have the checksum {checksum}, so it was not kept. "
+                "Run the command again, or give another address with --mirror."
+            )
+
+
+def _matches(path: Path, checksum: str | None) -> bool:
+    if checksum is None:
+        return True
+    algorithm, expected = checksum.split(":")
+    if algorithm == "git":
+        header = b"blob %d\0" % path.stat().st_size
+        return hashlib.sha1(header + path.read_bytes()).hexdigest() == expected
+    return pooch.file_hash(str(path), algorithm) == expected
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    """Unpack into a scratch folder and rename it, without the archive's own top folder."""
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
+        top = Path(scratch, "content")
+        top.mkdir()
+        try:
+            (_unzip if archive.suffix == ".zip" else _untar)(archive, top)
+        except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+            raise DupqError(f"{archive} is damaged ({error}). Download it again.") from error
+        shutil.rmtree(top / "__MACOSX", ignore_errors=True)
+        entries = list(top.iterdir())
+        (entries[0] if len(entries) == 1 and entries[0].is_dir() else top).replace(folder)
+
+
+def _unzip(archive: Path, folder: Path) -> None:
+    with zipfile.ZipFile(archive) as source:
+        check_expansion(archive, sum(member.file_size for member in source.infolist()))
+        _check_names(archive, source.namelist())
+        source.extractall(folder)
+
+
+def _untar(archive: Path, folder: Path) -> None:
+    with tarfile.open(archive) as source:
+        size = 0
+        for member in source:
+            check_expansion(archive, size := size + member.size)
+            _check_names(archive, [member.name])
+            if member.isfile():  # never links or devices
+                source.extract(member, folder, filter="data")
+
+
+def _check_names(archive: Path, names: Sequence[str]) -> None:
+    for name in names:
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise DupqError(f"{archive} would write {name} outside its folder. Use another copy.")

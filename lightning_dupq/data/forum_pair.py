@@ -1,0 +1,141 @@
+"""A source forum with duplicate labels, and a target forum whose labels only the test sees."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from lightning_dupq.corpus import Forum, Question, RankingTask, check_candidate_rule
+from lightning_dupq.data import forums
+from lightning_dupq.data.base import RankingData
+from lightning_dupq.data.batches import PairBatch, PairSet, shuffled_rows
+from lightning_dupq.errors import DupqError
+
+_STOPPING = ("source_dev", "target_dev", "target_test")
+_IN_DOMAIN_TEST_SHARE = 0.3
+
+
+class ForumPair(RankingData):
+    """Train on `source`, test on `target`. If they are one forum, its labels are split.
+
+    `stop_on` says what chooses the checkpoint: held-out source labels, held-out target labels
+    (which then leave the test set), or the target's test set as in Poerner & Schütze 2019.
+    Each true pair has a fixed pool of `pool_size` negatives, of which a step uses `negatives`.
+    """
+
+    def __init__(
+        self,
+        root: str | Path,
+        target: str,
+        source: str = "auto",
+        auto_sources: Sequence[str] | None = None,
+        candidates: str = "all",
+        stop_on: str = "source_dev",
+        dev_share: float = 0.15,
+        dev_size: int | None = None,
+        batch_size: int = 100,
+        negatives: int = 1,
+        pool: str = "random",
+        pool_size: int = 100,
+        unlabelled: int = 200,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(batch_size, seed)
+        check_candidate_rule(candidates)
+        if stop_on not in _STOPPING:
+            raise DupqError(f"Unknown data.stop_on {stop_on!r}. Use {', '.join(_STOPPING)}.")
+        self.root, self.source_name, self.target_name = root, source, target
+        self.auto_sources, self.candidates = auto_sources, candidates
+        self.stop_on = self.checkpoint_chosen_by = stop_on
+        self.dev_share, self.dev_size = dev_share, dev_size
+        self.negatives, self.pool, self.pool_size = negatives, pool, max(pool_size, negatives)
+        self.unlabelled = unlabelled
+
+    @cached_property
+    def target(self) -> Forum:
+        return forums.load_forum(self.root, self.target_name)
+
+    @cached_property
+    def source(self) -> Forum:
+        target, name = self.target, self.source_name  # a wrong target should fail first
+        if name == "auto":
+            name = forums.closest_source(self.root, target, self.auto_sources)
+        return forums.load_source(self.root, name)
+
+    @cached_property
+    def _target_labels(self) -> tuple[Forum, Forum, Forum]:
+        """The target with its (training, dev, test) labels. No seed moves the test set."""
+        in_domain = self.source_name == self.target_name
+        share = 1 - _IN_DOMAIN_TEST_SHARE if in_domain else 0
+        test, train = forums.split_labels(self.target, share, seed=0)
+        share = self.dev_share if self.stop_on == "target_dev" else 0
+        test, dev = forums.split_labels(test, share, seed=0)
+        return train, test if self.stop_on == "target_test" else dev, test
+
+    @cached_property
+    def _source_labels(self) -> tuple[Forum, Forum]:
+        """The source with its (training, dev) labels."""
+        source = self.source
+        if self.source_name == self.target_name:
+            source = self._target_labels[0]
+            if not source.links:
+                raise DupqError(f"{source.name} has too few labels to split. Use another source.")
+        share = self.dev_share if self.stop_on == "source_dev" else 0
+        return forums.split_labels(source, share, seed=0)
+
+    @cached_property
+    def _pairs(self) -> PairSet:
+        return forums.training_pairs(self._source_labels[0], self.pool_size, self.pool, self.seed)
+
+    def questions(self) -> Sequence[Question]:
+        if self.source.name == self.target.name:
+            return self.target.questions
+        return self.source.questions + self.target.questions
+
+    def epoch_steps(self) -> int:
+        return max(1, len(self._pairs.pairs) // self.batch_size)
+
+    def batch(self, step: int) -> PairBatch:
+        rng = self.step_rng(step)
+        rows = shuffled_rows(len(self._pairs.pairs), self.batch_size, step, [self.seed, 1])
+        batch = self._pairs.batch(rows, self.negatives, rng)
+        batch.unlabelled = [
+            [forum.questions[i] for i in rng.integers(len(forum.questions), size=self.unlabelled)]
+            for forum in (self.source, self.target)
+        ]
+        return batch
+
+    def dev_tasks(self) -> Sequence[RankingTask]:
+        if self.stop_on == "source_dev":
+            task = forums.thinned(self._source_labels[1], self.dev_size, 0).task(self.candidates)
+            return [task] if task.queries else []
+        task = self._target_labels[1].task(self.candidates)
+        if not task.queries:
+            raise DupqError(
+                f"{self.target_name} has too few labels for data.stop_on={self.stop_on}. "
+                "Use data.stop_on=source_dev."
+            )
+        return [task]
+
+    def test_tasks(self) -> Sequence[RankingTask]:
+        return [self._target_labels[2].task(self.candidates)]
+
+    def protocol(self) -> dict[str, Any]:
+        return {"candidates": self.candidates}
+
+    def training_fingerprints(self) -> dict[str, str]:
+        return {self.source.name: forums.forum_fingerprint(self.source)}
+
+
+class OneForum(RankingData):
+    """A forum that is already read, for testing a ranker on."""
+
+    def __init__(self, forum: Forum, candidates: str = "all") -> None:
+        super().__init__(batch_size=1, seed=0)
+        self._task, self._candidates = forum.task(candidates), candidates
+
+    def test_tasks(self) -> Sequence[RankingTask]:
+        return [self._task]
+
+    def protocol(self) -> dict[str, Any]:
+        return {"candidates": self._candidates}

@@ -1,0 +1,133 @@
+"""Several labelled source forums and several unlabelled targets, for MAN."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from lightning_dupq.corpus import Forum, Question, RankingTask, check_candidate_rule
+from lightning_dupq.data import forums
+from lightning_dupq.data.base import RankingData
+from lightning_dupq.data.batches import PairSet, shuffled_rows
+from lightning_dupq.errors import DupqError
+from lightning_dupq.nn.distributed import rank_and_world
+from lightning_dupq.nn.encoders.base import Pairs
+
+
+@dataclass(eq=False)
+class MultiForumBatch:
+    """One rank's share of a step, with equally many pairs from every forum."""
+
+    labelled: Sequence[Pairs]  # per source: each true pair, followed by its negative pairs
+    known: Sequence[Tensor]  # per source, [true pairs, negatives]: drawn, but in fact duplicates
+    unlabelled: Callable[[int], Sequence[Pairs]]  # discriminator update -> pairs per forum
+
+
+class MultiForum(RankingData):
+    """Train on `sources`, stop on the `dev` forums and test on the `targets`.
+
+    `batch_size` (true and negative pairs together) and `unlabelled` count per forum and rank.
+    """
+
+    def __init__(
+        self,
+        root: str | Path,
+        sources: Sequence[str],
+        dev: Sequence[str],
+        targets: Sequence[str],
+        candidates: str = "all",
+        batch_size: int = 4,
+        negatives: int = 1,
+        pool: str = "random",
+        pool_size: int = 100,
+        unlabelled: int = 4,
+        steps_per_epoch: int = 1000,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(batch_size, seed)
+        check_candidate_rule(candidates)
+        if not sources or not targets or set(sources) & {*dev, *targets}:
+            raise DupqError(
+                "Give data.sources and data.targets, and keep sources out of dev and targets."
+            )
+        if negatives < 1 or unlabelled < 1 or batch_size % (1 + negatives):
+            raise DupqError(
+                "data.negatives and data.unlabelled must be 1 or more, and data.batch_size a "
+                "multiple of 1 + data.negatives."
+            )
+        self.root, self.sources, self.dev, self.targets = root, sources, dev, targets
+        self.candidates, self.steps_per_epoch = candidates, steps_per_epoch
+        self.negatives, self.pool, self.pool_size = negatives, pool, max(pool_size, negatives)
+        self.unlabelled = unlabelled
+        self.domains = list(dict.fromkeys([*sources, *dev, *targets]))
+        self.checkpoint_chosen_by = f"held-out forums: {', '.join(dev)}"
+
+    @cached_property
+    def _forums(self) -> dict[str, Forum]:
+        return {
+            name: (forums.load_source if name in self.sources else forums.load_forum)(
+                self.root, name
+            )
+            for name in self.domains
+        }
+
+    @cached_property
+    def _pairs(self) -> list[PairSet]:
+        return [
+            forums.training_pairs(self._forums[name], self.pool_size, self.pool, self.seed)
+            for name in self.sources
+        ]
+
+    def questions(self) -> Sequence[Question]:
+        return [question for forum in self._forums.values() for question in forum.questions]
+
+    def epoch_steps(self) -> int:
+        return self.steps_per_epoch
+
+    def batch(self, step: int) -> MultiForumBatch:
+        rank, world = rank_and_world()
+        rng, count = self.step_rng(step), self.batch_size // (1 + self.negatives)
+        labelled, known = [], []
+        for number, pairs in enumerate(self._pairs):
+            rows = shuffled_rows(len(pairs.pairs), count * world, step, [self.seed, 1, number])
+            # Only a forum with fewer links than one step needs repeats any.
+            whole = pairs.batch(np.resize(rows, count * world).tolist(), self.negatives, rng)
+            drawn = np.arange(count * world, len(whole.candidates)).reshape(-1, self.negatives)
+            mine = np.arange(rank, count * world, world)
+            labelled.append(
+                [(whole.queries[i], whole.candidates[j]) for i in mine for j in (i, *drawn[i])]
+            )
+            known.append(whole.known[mine[:, None], drawn[mine]])
+        return MultiForumBatch(labelled, known, partial(self._unlabelled_pairs, step))
+
+    def _unlabelled_pairs(self, step: int, update: int) -> list[Pairs]:
+        rank, world = rank_and_world()
+        rng, shape = (
+            np.random.default_rng([self.seed, 2, step, update]),
+            (world, self.unlabelled, 2),
+        )
+        drawn: list[Pairs] = []
+        for forum in self._forums.values():
+            posts = forum.questions
+            rows = rng.choice(len(posts), shape, replace=len(posts) < np.prod(shape))[rank]
+            drawn.append([(posts[first], posts[second]) for first, second in rows])
+        return drawn
+
+    def dev_tasks(self) -> Sequence[RankingTask]:
+        tasks = [self._forums[name].task(self.candidates) for name in self.dev]
+        if unlabelled := [task.name for task in tasks if not task.queries]:
+            raise DupqError(f"{unlabelled[0]} has no labels to stop on. Take it out of data.dev.")
+        return tasks
+
+    def test_tasks(self) -> Sequence[RankingTask]:
+        return [self._forums[name].task(self.candidates) for name in self.targets]
+
+    def protocol(self) -> dict[str, Any]:
+        return {"candidates": self.candidates}
+
+    def training_fingerprints(self) -> dict[str, str]:
+        return {name: forums.forum_fingerprint(self._forums[name]) for name in self.sources}

@@ -1,0 +1,21 @@
+"""LightningModules, and rankers that need no labels."""
+
+from lightning_dupq.models.ada import ADA
+from lightning_dupq.models.answer_selector import AnswerSelector
+from lightning_dupq.models.base import RankingModule, load_checkpoint
+from lightning_dupq.models.baselines import BM25, Pretrained
+from lightning_dupq.models.finder import Finder
+from lightning_dupq.models.man import MAN
+from lightning_dupq.models.mv_dase import MVDASE
+
+__all__ = [
+    "ADA",
+    "BM25",
+    "MAN",
+    "MVDASE",
+    "AnswerSelector",
+    "Finder",
+    "Pretrained",
+    "RankingModule",
+    "load_checkpoint",
+]

@@ -1,0 +1,59 @@
+"""Rankers that are not trained here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lightning_dupq import MINILM
+from lightning_dupq.corpus import Question, RankingTask
+from lightning_dupq.evaluation import Scorer
+from lightning_dupq.nn.encoders import Encoder, Transformer
+from lightning_dupq.nn.similarity import dot
+from lightning_dupq.storage import cached_array
+from lightning_dupq.text.bm25 import BM25Index
+
+
+@dataclass(frozen=True)
+class BM25:
+    """BM25 on title plus body, stemmed and without English stop words."""
+
+    k1: float = 1.5
+    b: float = 0.75
+
+    def scorer(self, task: RankingTask) -> Scorer:
+        index = BM25Index([candidate.text for candidate in task.candidates], self.k1, self.b)
+        return lambda rows: torch.from_numpy(index.scores([task.queries[r].text for r in rows]))
+
+
+class Pretrained:
+    """The cosine of a Hugging Face sentence encoder's vectors, untuned."""
+
+    def __init__(self, name: str = MINILM, pooling: str = "auto", max_tokens: int = 256) -> None:
+        self.encoder = Transformer(name, pooling, max_tokens=max_tokens)
+
+    def scorer(self, task: RankingTask) -> Scorer:
+        self.encoder.prepare()
+        self.encoder.to(best_device())
+        queries, candidates = task_vectors(self.encoder, task)
+        return lambda rows: dot(queries[list(rows)], candidates)
+
+
+def best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def cached_vectors(encoder: Encoder, questions: Sequence[Question]) -> Tensor:
+    """`encoder.embed`, kept on disk under the weights, the settings and the texts."""
+    key = [encoder.identity(), *(part for q in questions for part in (q.title, q.body))]
+    vectors = cached_array("encodings", key, lambda: encoder.embed(questions).cpu().numpy())
+    return torch.from_numpy(vectors)
+
+
+def task_vectors(encoder: Encoder, task: RankingTask) -> tuple[Tensor, Tensor]:
+    """Vectors of the queries and the candidates. A forum's queries are among its candidates."""
+    candidates = cached_vectors(encoder, task.candidates)
+    if task.selves is not None and min(task.selves) >= 0:
+        return candidates[list(task.selves)], candidates
+    return cached_vectors(encoder, task.queries), candidates

@@ -1,0 +1,184 @@
+"""Fit the views to a forum, and score queries with their fusion."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from lightning_dupq import MINILM
+from lightning_dupq.corpus import Forum, Question, RankingTask
+from lightning_dupq.errors import DupqError
+from lightning_dupq.evaluation import Scorer
+from lightning_dupq.models.base import load_checkpoint
+from lightning_dupq.models.baselines import best_device, cached_vectors
+from lightning_dupq.models.finder import title_body
+from lightning_dupq.models.finder.catalogue import VIEWS, Catalogue
+from lightning_dupq.models.finder.fusion import SHIPPED, Examples, Fusion
+from lightning_dupq.models.finder.similarities import Rows, character_counts, word_counts
+from lightning_dupq.models.man import MAN
+from lightning_dupq.models.reranking import rerank
+from lightning_dupq.nn.encoders import Encoder, Transformer
+from lightning_dupq.nn.encoders.int8 import Int8, require_onnx_runtime
+
+log = logging.getLogger(__name__)
+
+RERANK_DEPTH = 20
+
+
+@dataclass
+class Models:
+    """The networks that a finder works with."""
+
+    encoder: Encoder
+    title_body: Encoder | None = None
+    reranker: MAN | None = None
+    threshold: float | None = None  # of a triggering checkpoint
+
+    @classmethod
+    def named(cls, model: str | Path) -> "Models":
+        """From a Hugging Face name or folder, or one of our checkpoints."""
+        if not (Path(model).is_file() or str(model).endswith(".ckpt")):
+            encoder = Transformer(str(model))
+            encoder.prepare()
+            return cls(encoder.eval().to(best_device()))
+        module = load_checkpoint(model)
+        if isinstance(module, MAN) and module.reads_pairs:
+            return cls(cls.named(MINILM).encoder, reranker=module.for_targets().to(best_device()))
+        return cls(module.encoder.to(best_device()), threshold=module.threshold)
+
+
+class Finder:
+    """Ranks a forum's posts without its labels. See docs/dupq.md for the views.
+
+    `model` is a Hugging Face encoder or one of our checkpoints. `without` leaves views out.
+    A triggering checkpoint ranks by its own cosine alone, which its threshold was chosen for.
+    """
+
+    def __init__(
+        self,
+        model: str | Path | Models = MINILM,
+        fast: bool = False,
+        tune: bool = False,
+        fusion: str | Path | Fusion | None = None,
+        without: Sequence[str] = (),
+        seed: int = 0,
+    ) -> None:
+        if unknown := sorted(set(without) - set(VIEWS)):
+            raise DupqError(f"Unknown view {unknown[0]!r}. The views are {', '.join(VIEWS)}.")
+        if fast:
+            require_onnx_runtime()
+        self.fusion = fusion if isinstance(fusion, Fusion) else Fusion.load(fusion or SHIPPED)
+        self.models = model if isinstance(model, Models) else Models.named(model)
+        self.name = "stored" if isinstance(model, Models) else str(model)
+        self.fast, self.tune, self.without, self.seed = fast, tune, list(without), seed
+        if (fast or tune) and not isinstance(self.models.encoder, Transformer):
+            raise DupqError("--fast and --tune are for Transformer encoders. Leave them out.")
+        if tune and self.models.threshold is not None:
+            raise DupqError("Tuning would undo this checkpoint's threshold. Leave out --tune.")
+        self._views_used: list[str] = []
+
+    def fit(
+        self, posts: Sequence[Question], vectors: np.ndarray | None = None, cache: bool = False
+    ) -> Catalogue:
+        """Adapt to these posts, in posting order. `vectors` spares encoding them again."""
+        models = self.models
+        if models.threshold is None and "title_body" not in self.without:
+            models.title_body = title_body.learn_bag_of_words(posts, self.seed)
+        rows = self._cheap_rows(posts)
+        if self.tune and vectors is None:
+            if isinstance(models.encoder, Transformer) and "title_body" in rows:
+                title_body.tune(models.encoder, posts, rows["title_body"], self.seed)
+            else:
+                log.warning("Not tuning: that needs %d posts with a body.", title_body.MIN_PAIRS)
+        rows["encoder"] = self._encode(posts, self.fast, cache) if vectors is None else vectors
+        catalogue = Catalogue(posts, rows)
+        if models.threshold is None:
+            catalogue.burstiness = catalogue.measure_burstiness()
+        return catalogue
+
+    def represent(self, posts: Sequence[Question], fast: bool = False) -> dict[str, Rows]:
+        """Rows for new posts or queries, in every text view."""
+        return self._cheap_rows(posts) | {"encoder": self._encode(posts, fast)}
+
+    def _cheap_rows(self, posts: Sequence[Question]) -> dict[str, Rows]:
+        if self.models.threshold is not None:
+            return {}
+        rows = {"words": word_counts(posts), "characters": character_counts(posts)}
+        if self.models.title_body is not None:
+            rows["title_body"] = self.models.title_body.embed(posts).numpy()
+        return rows
+
+    def _encode(self, posts: Sequence[Question], fast: bool, cache: bool = False) -> np.ndarray:
+        encoder = self.models.encoder
+        if fast and isinstance(encoder, Transformer) and encoder.device.type == "cpu":
+            encoder = Int8(encoder)
+        return (cached_vectors(encoder, posts) if cache else encoder.embed(posts)).cpu().numpy()
+
+    def views(self, catalogue: Catalogue) -> list[str]:
+        if self.models.threshold is not None:
+            return ["encoder"]
+        return [view for view in VIEWS if view in catalogue.views and view not in self.without]
+
+    def scores(
+        self,
+        catalogue: Catalogue,
+        queries: Sequence[Question],
+        rows: Mapping[str, Rows],
+        positions: Sequence[int],
+        allowed: np.ndarray,
+    ) -> np.ndarray:
+        """[queries, posts], with -inf where a post is not `allowed`."""
+        if self.models.threshold is not None:
+            scores = rows["encoder"] @ catalogue.similarities["encoder"].rows.T
+        else:
+            weights, scores = (
+                self.fusion.weights(self.views(catalogue)),
+                np.zeros(allowed.shape, "f4"),
+            )
+            for name, values in catalogue.features(rows, positions):
+                scores += weights.get(name, 0) * values
+        scores[~allowed] = -np.inf
+        if reranker := self.models.reranker:
+            for line, query in zip(scores, queries, strict=True):
+                line[:] = rerank(line, query, catalogue.posts, reranker.score_pairs, RERANK_DEPTH)
+        return scores
+
+    def scorer(self, task: RankingTask) -> Scorer:
+        catalogue = self.fit(task.candidates, cache=True)
+        self._views_used = self.views(catalogue)
+        count = len(task.candidates)
+
+        def score(rows: Sequence[int]) -> torch.Tensor:
+            queries = [task.queries[row] for row in rows]
+            own = [task.selves[row] if task.selves else -1 for row in rows]
+            if min(own) >= 0:
+                represented = catalogue.take(own)
+            else:
+                represented = self.represent(queries)
+                own = [task.limits[row] if task.limits else count for row in rows]
+            return torch.from_numpy(
+                self.scores(catalogue, queries, represented, own, task.allowed(rows))
+            )
+
+        return score
+
+    def examples(self, forum: Forum) -> Examples:
+        """What `Fusion.learn` needs from one labelled forum."""
+        task = forum.task("all")
+        if not task.queries or forum.query_only:
+            raise DupqError(f"{forum.name} has no duplicate links between its posts. Leave it out.")
+        return Examples.collect(self.fit(task.candidates, cache=True), task)
+
+    def protocol(self) -> dict[str, Any]:
+        return {
+            "model": self.name,
+            "fast": self.fast,
+            "tune": self.tune,
+            "views": self._views_used,
+            "fusion_learned_on": self.fusion.learned_on,
+            "scored": f"top {RERANK_DEPTH} reranked" if self.models.reranker else "all candidates",
+        }

@@ -1,0 +1,164 @@
+"""The multinomial adversarial network (Chen & Cardie 2018) over question pairs."""
+
+import copy
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, Self
+
+import torch
+from torch import Tensor, distributed, nn
+
+from lightning_dupq.corpus import RankingTask
+from lightning_dupq.data.multi_forum import MultiForum, MultiForumBatch
+from lightning_dupq.errors import DupqError
+from lightning_dupq.evaluation import Scorer
+from lightning_dupq.models import memory
+from lightning_dupq.models.base import RankingModule, adam, trainable
+from lightning_dupq.models.baselines import BM25
+from lightning_dupq.models.reranking import reranking_scorer
+from lightning_dupq.nn.adversaries import Discriminator, reverse_gradient
+from lightning_dupq.nn.distributed import rank_and_world
+from lightning_dupq.nn.encoders.base import Encoder, Pairs, inference
+from lightning_dupq.nn.heads import Head, PairClassifier
+from lightning_dupq.nn.losses import LikelihoodLoss, Loss, Scores
+
+
+class MAN(RankingModule):
+    """A shared `encoder`, a private copy of it per source forum, a `head` and an `adversary`.
+
+    A target forum has no private encoder and is scored with zeros in its place;
+    `private_dropout` lets the head meet those zeros in training. `rerank=k` rescores BM25's top
+    k, and None every candidate. `share_frozen` keeps one copy of the untrained weights for all
+    encoders, and `shard_optimizer` spreads Adam's state over the DDP ranks.
+    """
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        head: Head | None = None,
+        adversary: Discriminator | None = None,
+        loss: Loss | None = None,
+        adversary_weight: float = 0.05,
+        discriminator_steps: int = 5,
+        private_dropout: float = 0.0,
+        encoder_lr: float = 2e-5,
+        lr: float = 1e-4,
+        rerank: int | None = None,
+        share_frozen: bool = True,
+        shard_optimizer: bool = False,
+        check_memory: bool = True,
+    ) -> None:
+        super().__init__(encoder)
+        self.automatic_optimization = False  # the discriminator takes more steps than the rest
+        self.head, self.loss = head or PairClassifier(), loss or LikelihoodLoss()
+        self.adversary = adversary or Discriminator([768], dropout=0.4, batch_norm=True)
+        self.adversary_weight, self.discriminator_steps = adversary_weight, discriminator_steps
+        self.private_dropout, self.encoder_lr, self.lr = private_dropout, encoder_lr, lr
+        self.rerank, self.reads_pairs = rerank, self.head.reads_pairs
+        self.share_frozen, self.shard_optimizer = share_frozen, shard_optimizer
+        self.check_memory = check_memory
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit" and not self._assembled:
+            data = self.data
+            if not isinstance(data, MultiForum):
+                raise DupqError("MAN trains on several forums. Use data=multi_forum.")
+            self.facts |= {"sources": list(data.sources), "domains": data.domains}
+            self._check_memory(data)
+        super().setup(stage)
+
+    def _check_memory(self, data: MultiForum) -> None:
+        pairs = 2 * data.batch_size * len(data.sources) + data.unlabelled * len(data.domains)
+        needs = memory.estimate(
+            self.encoder.footprint(data.questions(), pairs),
+            1 + len(data.sources),
+            self.share_frozen,
+            self.trainer.world_size if self.shard_optimizer else 1,
+        )
+        memory.check(needs, memory.available_bytes(self.trainer), self.check_memory)
+
+    def assemble(self) -> None:
+        frozen = [p for p in self.encoder.parameters() if not p.requires_grad and self.share_frozen]
+        self.private = nn.ModuleList(
+            copy.deepcopy(self.encoder, memo={id(parameter): parameter for parameter in frozen})
+            for _ in self.facts["sources"]
+        )
+        self.adversary.build(self.head.build(self.encoder), len(self.facts["domains"]))
+
+    def losses(self, batch: MultiForumBatch) -> tuple[Tensor, Tensor, Tensor]:
+        """The task loss and the domain loss, each summed over forums, and D's accuracy."""
+        labelled, unlabelled = list(chain(*batch.labelled)), batch.unlabelled(0)
+        features = self.head.features(self.encoder, [*labelled, *chain(*unlabelled)])
+        shared, unlabelled_shared = features[: len(labelled)], features[len(labelled) :]
+        private = torch.cat(list(map(self.head.features, self.private, batch.labelled)))
+        known = torch.cat(list(batch.known)).to(self.device)
+        kept = torch.rand(len(known), device=self.device) >= self.private_dropout
+        private = private * kept.repeat_interleave(1 + known.size(1))[:, None]
+        scores = self.head(shared, private).view(len(known), -1)
+        task_loss = self.loss(Scores.of_pairs(scores, known)) * len(batch.labelled)
+        reversed_shared = reverse_gradient(unlabelled_shared, self.adversary_weight)
+        return task_loss, *self._domain_loss(reversed_shared, unlabelled)
+
+    def _domain_loss(self, features: Tensor, pairs: Sequence[Pairs]) -> tuple[Tensor, Tensor]:
+        # All forums share one batch: batch norm on one forum would erase what sets it apart.
+        domains = [number for number, forum in enumerate(pairs) for _ in forum]
+        loss, accuracy = self.adversary(features, torch.tensor(domains, device=self.device))
+        return loss * len(pairs), accuracy
+
+    def training_step(self, batch: MultiForumBatch) -> None:
+        main, wrapped = self.optimizers()  # type: ignore[misc]
+        adversary = wrapped.optimizer  # unwrapped, so that `max_steps` counts only main updates
+        for update in range(1, self.discriminator_steps):
+            self._discriminator_gradients(batch.unlabelled(update))
+            self._step_adversary(adversary)
+        task_loss, domain_loss, accuracy = self.losses(batch)
+        self.manual_backward(task_loss + domain_loss)
+        main.step()
+        main.zero_grad()
+        self._step_adversary(adversary)
+        self.log_training(loss=task_loss, domain_loss=domain_loss, discriminator_accuracy=accuracy)
+
+    def _discriminator_gradients(self, pairs: Sequence[Pairs]) -> None:
+        with torch.no_grad():
+            features = self.head.features(self.encoder, list(chain(*pairs)))
+        # A `backward` would make DDP wait for, and send, the gradients of every encoder too.
+        parameters = trainable(self.adversary)
+        gradients = torch.autograd.grad(self._domain_loss(features, pairs)[0], parameters)
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.grad = self.trainer.strategy.reduce(gradient.contiguous())
+
+    def _step_adversary(self, optimizer: torch.optim.Optimizer) -> None:
+        optimizer.step()
+        optimizer.zero_grad()
+        self.adversary.constrain()
+        torch.clear_autocast_cache()  # it still holds bf16 copies of the old weights
+
+    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
+        encoders = trainable(self.encoder) + trainable(self.private)
+        groups = [(encoders, self.encoder_lr), (trainable(self.head), self.lr)]
+        return [
+            adam(groups, sharded=self.shard_optimizer and self.trainer.world_size > 1),
+            adam([(trainable(self.adversary), self.lr)]),
+        ]
+
+    def for_targets(self) -> Self:
+        """Drop the private encoders, which ranking never uses."""
+        self.facts["sources"], self.private = [], nn.ModuleList()
+        return self
+
+    def score_pairs(self, pairs: Pairs) -> Tensor:
+        """C([shared; 0]) for pairs from any forum."""
+        with inference(self):
+            shared = self.head.features(self.encoder, pairs)
+            return self.head(shared, torch.zeros_like(shared))
+
+    def scorer(self, task: RankingTask) -> Scorer:
+        if not self.reads_pairs:
+            return super().scorer(task)
+        for statistic in self.head.buffers() if rank_and_world()[1] > 1 else ():
+            distributed.broadcast(statistic, 0)  # rank 0's batch norm is the one that is saved
+        return reranking_scorer(task, BM25(), self.score_pairs, self.rerank)
+
+    def protocol(self) -> dict[str, Any]:
+        reranks = self.reads_pairs and self.rerank is not None
+        return {"scored": f"BM25 top {self.rerank}" if reranks else "all candidates"}

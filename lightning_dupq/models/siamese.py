@@ -1,0 +1,50 @@
+"""One encoder for both sides of a pair, trained with a miner and a loss."""
+
+import logging
+
+import torch
+from torch import Tensor
+
+from lightning_dupq.data.batches import PairBatch
+from lightning_dupq.errors import DupqError
+from lightning_dupq.models.base import RankingModule
+from lightning_dupq.nn.distributed import encode_across_ranks
+from lightning_dupq.nn.encoders import Encoder
+from lightning_dupq.nn.losses import Loss, Scores
+from lightning_dupq.nn.miners import Miner
+from lightning_dupq.nn.similarity import cosine
+
+log = logging.getLogger(__name__)
+
+_COLLAPSED_GAP, _COLLAPSED_STEPS = 1e-3, 20
+
+
+class Siamese(RankingModule):
+    def __init__(self, encoder: Encoder, miner: Miner, loss: Loss, lr: float) -> None:
+        super().__init__(encoder)
+        self.miner, self.loss, self.lr = miner, loss, lr
+        self._steps_without_gap = 0
+
+    def ranking_loss(self, batch: PairBatch) -> Tensor:
+        """Under DDP each rank encodes its share, and all mine among the whole batch."""
+        if not isinstance(batch, PairBatch):
+            raise DupqError("This model trains on one source. Use data=forum_pair or answer data.")
+        vectors = encode_across_ranks(self.encoder, [*batch.queries, *batch.candidates])
+        similarities = cosine(*vectors.split([len(batch.queries), len(batch.candidates)]))
+        scores = Scores.mine(similarities, batch.known.to(self.device), self.miner)
+        loss = self.loss(scores)
+        self.log_training(loss=loss, gap=scores.gap())
+        self._watch_for_collapse(scores)
+        return loss
+
+    def _watch_for_collapse(self, scores: Scores) -> None:
+        # Row by row: the mean gap also passes through zero while a healthy model learns.
+        gaps = (scores.positive[:, None] - scores.mined)[scores.mined > -torch.inf]
+        collapsed = len(gaps) and gaps.abs().max() < _COLLAPSED_GAP
+        self._steps_without_gap = self._steps_without_gap + 1 if collapsed else 0
+        if self._steps_without_gap == _COLLAPSED_STEPS:
+            log.warning(
+                "Positives and negatives have scored alike for %d steps: the vectors may have "
+                "collapsed. Try model/miner=semi_hard or a lower learning rate.",
+                _COLLAPSED_STEPS,
+            )
