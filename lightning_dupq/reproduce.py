@@ -1,0 +1,149 @@
+"""`make reproduce-table10`: find the forums, run BM25, ADA and BERT-MAN, and write the table."""
+
+import shlex
+import subprocess
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated
+
+import torch
+import typer
+
+from lightning_dupq import console
+from lightning_dupq.data.downloads import download
+from lightning_dupq.data.forums import load_forum
+from lightning_dupq.errors import DupqError
+from lightning_dupq.experiment import compose
+from lightning_dupq.formats import find_forums
+from lightning_dupq.reports.table10 import write_table
+from lightning_dupq.storage import read_versioned_json, write_json
+
+_NEEDS = {
+    "paper": """\
+This rebuilds Table 10 with the paper's settings. It needs
+  - CQADupStack and the 12 low-resource forums, which are downloaded if they are not in {data};
+  - bert-base-uncased from huggingface.co;
+  - a GPU with about 32 GB for BERT-MAN, or several smaller ones, and 25 GB of disk a checkpoint;
+  - days of computing: BERT-MAN scores every candidate of every query.
+PROFILE=cpu runs the same steps at small scale.""",
+    "cpu": """\
+This runs the steps of Table 10 at small scale on the forums in {data}. It needs two cores, 8 GB,
+google/bert_uncased_L-2_H-128_A-2 from huggingface.co, and a few minutes a forum.""",
+}
+_NOTES = {
+    "paper": "The paper's protocol: ADA stops on each target's test set, BERT-MAN on {dev}.",
+    "cpu": "Small models on two cores: these figures do not reproduce the published ones. ADA "
+    "stops on held-out source pairs. BERT-MAN stops on {dev} and reranks BM25's top 20.",
+}
+_CPU_SOURCES = 4
+
+
+@dataclass(frozen=True)
+class Plan:
+    sources: list[str]
+    dev: list[str]
+    targets: list[str]
+    table_9: bool  # whether the paper's pairs apply
+
+
+def make_plan(data: Path, profile: str) -> Plan:
+    paper = compose(["experiment=bert_man"]).data
+    present = set(find_forums(data)) if data.exists() or profile == "cpu" else set()
+    if profile == "paper":
+        for name, forums in (("cqadupstack", paper.sources), ("lowresource", paper.targets)):
+            if not present >= set(forums):
+                download(name, data)
+    if profile == "paper" or present >= {*paper.sources, *paper.targets}:
+        return Plan(list(paper.sources), list(paper.dev), list(paper.targets), table_9=True)
+    # The best-labelled forums teach, the next one stops BERT-MAN, and the rest are scored.
+    links = {name: len(load_forum(data, name).links) for name in sorted(present)}
+    labelled = sorted(
+        filter(links.get, links), key=lambda name: (name in paper.targets, -links[name])
+    )
+    if len(labelled) < 2:
+        raise DupqError(f"{data} needs at least two forums with duplicate labels. Set DATA=.")
+    count = min(_CPU_SOURCES, len(labelled) // 2)
+    sources, rest = labelled[:count], labelled[count:]
+    dev = [name for name in rest[:1] if len(rest) > 1 and name not in paper.targets]
+    return Plan(sources, dev, sorted(set(rest) - set(dev)), table_9=False)
+
+
+def commands(plan: Plan, profile: str) -> dict[str, list[str]]:
+    """The overrides of each row of the table."""
+
+    def listed(names: list[str]) -> str:
+        return ",".join(f"'{name}'" for name in names)
+
+    suffix = "_cpu" if profile == "cpu" else ""
+    sweep = ["-m", "hydra.sweep.subdir=${data.target}"]
+    targets = f"data.target={listed(plan.targets)}"
+    pairs = (
+        ["pair=glob(*)"]
+        if plan.table_9
+        else [targets, f"data.auto_sources=[{listed(plan.sources)}]"]
+    )
+    on_gpu = torch.cuda.is_available() and profile == "paper"
+    return {
+        "BM25": [*sweep, "model=bm25", "data=forum_pair", targets],
+        "ADA": [*sweep, f"experiment=ada{suffix}", *pairs],
+        "BERT-MAN": [
+            f"experiment=bert_man{suffix}",
+            "trainer=ddp" if on_gpu else "trainer=ddp_cpu",
+            *(
+                f"data.{role}=[{listed(getattr(plan, role))}]"
+                for role in ("sources", "dev", "targets")
+            ),
+        ],
+    }
+
+
+def reproduce(
+    data: Path = Path("data"),
+    profile: str = "paper",
+    out: Path = Path("runs/table10"),
+    ada: Annotated[str, typer.Option(help="More overrides for ADA.")] = "",
+    man: Annotated[str, typer.Option(help="More overrides for BERT-MAN.")] = "",
+) -> None:
+    if profile not in _NEEDS:
+        raise DupqError(f"Unknown profile {profile!r}. Use PROFILE=paper or PROFILE=cpu.")
+    print(_NEEDS[profile].format(data=data))
+    print(f"Finished runs in {out} are skipped, and interrupted ones resume.\n", flush=True)
+    plan = make_plan(data, profile)
+    _claim(
+        out, {"format_version": 1, "profile": profile, "data": str(data.resolve()), **asdict(plan)}
+    )
+    extra, folders = {"ADA": ada, "BERT-MAN": man}, {}
+    for model, overrides in commands(plan, profile).items():
+        folders[model] = out / model.lower()
+        expected = [""] if model == "BERT-MAN" else plan.targets
+        if all((folders[model] / name / "result.json").exists() for name in expected):
+            print(f"{model} is finished already.")
+            continue
+        overrides += [f"data.root='{data}'", f"output_dir='{folders[model]}'", "resume=true"]
+        overrides += shlex.split(extra.get(model, ""))
+        print(f"\n{model}: dupq-train {shlex.join(overrides)}", flush=True)
+        # A failed run leaves no result.json, which is how the table learns of it.
+        subprocess.run([sys.executable, "-m", "lightning_dupq.experiment", *overrides], check=False)
+    note = _NOTES[profile].format(dev=" and ".join(plan.dev) or "its last step")
+    note += "".join(f" {model} ran with `{text}`." for model, text in extra.items() if text)
+    text, missing = write_table(folders, plan.targets, note, out)
+    print(f"\n{text}\nSaved in {out} as table10.md, table10.csv and table10.png")
+    if missing:
+        raise DupqError(f"Missing: {', '.join(missing)}. Mend the errors above and run this again.")
+
+
+def _claim(out: Path, plan: dict[str, object]) -> None:
+    """Runs on other data must not pass for finished ones."""
+    path = out / "plan.json"
+    started = any(out.rglob("config.yaml"))
+    if started and path.exists() and read_versioned_json(path, 1, "Delete it.") != plan:
+        raise DupqError(
+            f"{out} holds runs on other data or another profile. Set OUT= to a new folder."
+        )
+    write_json(path, plan)
+
+
+if __name__ == "__main__":
+    with console.command():
+        typer.run(reproduce)
