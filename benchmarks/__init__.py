@@ -1,0 +1,1 @@
+"""Our fast paths beside their peers, in one process and on the same input."""

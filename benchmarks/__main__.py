@@ -1,0 +1,21 @@
+"""`make bench`, or `python -m benchmarks NAME...` for a part."""
+
+import os
+import sys
+
+import torch
+
+from benchmarks import evaluation, training
+
+BENCHMARKS = {
+    "bilstm": training.bilstm,
+    "max-pooling": training.max_pooling,
+    "man": training.man,
+    "evaluation": evaluation.speed,
+    "evaluation-memory": evaluation.memory,
+}
+
+print(f"torch {torch.__version__}, {os.cpu_count()} cores")
+for name in sys.argv[1:] or BENCHMARKS:
+    print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
+    BENCHMARKS[name]()

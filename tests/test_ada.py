@@ -1,0 +1,155 @@
+import json
+import logging
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from lightning_dupq.data.forum_pair import ForumPair
+from lightning_dupq.errors import DupqError
+from lightning_dupq.evaluation import evaluate
+from lightning_dupq.experiment import compose
+from lightning_dupq.models import ADA, load_checkpoint
+from lightning_dupq.nn.encoders import BiLSTM
+from tests.builders import make_forum, python, train, weights, write_folder
+from tests.test_evaluation import trec_eval
+
+SOURCE, TARGET = make_forum("source", 60, 20, seed=1), make_forum("target", 40, 10, seed=2)
+SMALL = [
+    "experiment=ada_cpu",
+    "model.encoder.embedding_dim=8",
+    "model.encoder.hidden=8",
+    "data.source=source",
+    "data.target=target",
+    "data.batch_size=4",
+    "data.unlabelled=4",
+    "trainer.max_epochs=2",
+]
+
+
+@pytest.fixture
+def root(tmp_path):
+    write_folder(tmp_path / "forums", SOURCE)
+    write_folder(tmp_path / "forums", TARGET)
+    return tmp_path / "forums"
+
+
+def test_a_run_leaves_its_folder_and_a_checkpoint_that_stands_alone(root, tmp_path):
+    result = train(tmp_path / "run", *SMALL, f"data.root={root}")
+    assert json.loads((tmp_path / "run/result.json").read_text()) == result
+    assert result["protocol"] == {"candidates": "all", "checkpoint_chosen_by": "source_dev"}
+    assert result["metrics"] == pytest.approx(trec_eval(tmp_path / "run"))
+    assert {"config.yaml", "last.ckpt"} < {path.name for path in (tmp_path / "run").iterdir()}
+    assert "train/discriminator_accuracy" in next(tmp_path.rglob("metrics.csv")).read_text()
+    model = ADA.load_from_checkpoint(tmp_path / "run/best.ckpt")
+    assert evaluate(model, TARGET.task()).metrics == pytest.approx(result["metrics"])
+
+
+def test_the_targets_labels_do_not_touch_the_weights(root, tmp_path, capsys):
+    results = []
+    for number, links in enumerate([TARGET.links, (("1", "2"), ("5", "30")), ()]):
+        write_folder(root, replace(TARGET, links=links))
+        results.append(train(tmp_path / str(number), *SMALL, f"data.root={root}")["metrics"])
+        for name in ("best.ckpt", "last.ckpt"):
+            assert_close(
+                weights(tmp_path / str(number) / name),
+                weights(tmp_path / "0" / name),
+                atol=0,
+                rtol=0,
+            )
+    assert results[0] != results[1]
+    assert results[2] == {}
+
+
+@pytest.mark.parametrize("first_part", ["trainer.max_epochs=1", "trainer.max_steps=2"])
+def test_a_resumed_run_equals_an_uninterrupted_one(root, tmp_path, first_part):
+    overrides = [*SMALL, f"data.root={root}", "model/miner=random", "trainer.max_steps=6"]
+    train(tmp_path / "whole", *overrides)
+    train(tmp_path / "parts", *overrides, first_part)
+    (tmp_path / "parts/result.json").unlink()
+    train(tmp_path / "parts", *overrides, f"resume={tmp_path / 'parts'}")
+    assert_close(weights(tmp_path / "parts/last.ckpt"), weights(tmp_path / "whole/last.ckpt"))
+
+
+@pytest.mark.parametrize("weight", [0, 0.5])
+def test_only_a_weighted_adversary_reaches_the_encoder(root, weight):
+    data = ForumPair(root, "target", "source", batch_size=4, unlabelled=4)
+    model = ADA(
+        BiLSTM(8, 8), loss=lambda scores: 0 * scores.positive.sum(), adversary_weight=weight
+    )
+    model.encoder.prepare(data.questions())
+    model.assemble()
+    model.training_step(data.batch(0)).backward()
+    assert model.encoder.lstm.forwards.weight_ih_l0.grad.any() == bool(weight)
+    assert model.adversary.layers[-1].weight.grad.any()
+
+
+def test_the_wasserstein_critic_stays_clamped(root, tmp_path):
+    options = ["model/adversary=wasserstein", "model.adversary_lr=1", "model/loss=pair_hinge"]
+    train(tmp_path, *SMALL, f"data.root={root}", *options)
+    critic = load_checkpoint(tmp_path / "last.ckpt").adversary
+    assert max(value.abs().max() for value in critic.parameters()) == torch.tensor(0.01)
+
+
+def test_stopping_rules_keep_their_labels_apart(root):
+    def ids(tasks):
+        return {(task.name, query.id) for task in tasks for query in task.queries}
+
+    everything = ids([TARGET.task()])
+    default = ForumPair(root, "target", "source", batch_size=100)
+    assert ids(default.test_tasks()) == everything
+    assert not ids(default.dev_tasks()) & {("source", q.id) for q in default.batch(0).queries}
+    held_out = ForumPair(root, "target", "source", stop_on="target_dev")
+    assert ids(held_out.dev_tasks()) == everything - ids(held_out.test_tasks()) != set()
+    paper = ForumPair(root, "target", "source", stop_on="target_test")
+    assert ids(paper.dev_tasks()) == ids(paper.test_tasks()) == everything
+    alone = ForumPair(root, "target", "target", batch_size=100)
+    assert not ids(alone.test_tasks()) & {("target", q.id) for q in alone.batch(0).queries}
+
+
+def test_epochs_differ_and_cover_the_pairs(root):
+    data = ForumPair(root, "target", "source", stop_on="target_test", batch_size=5)
+    first, second = (
+        [query.id for step in range(start, start + 4) for query in data.batch(step).queries]
+        for start in (0, 4)
+    )
+    assert first != second
+    assert sorted(first) == sorted(second) == sorted(duplicate for duplicate, _ in SOURCE.links)
+
+
+def test_auto_takes_the_labelled_forum_with_most_overlap(root, caplog):
+    write_folder(root, replace(TARGET, name="twin"))
+    write_folder(root, replace(TARGET, name="a_twin_without_labels", links=()))
+    with caplog.at_level(logging.INFO, "lightning_dupq"):
+        assert ForumPair(root, "target").source.name == "twin"
+    assert "1.0000  twin" in caplog.text
+
+
+def test_a_source_without_labels_is_refused(root, tmp_path):
+    (root / "source/duplicates.tsv").unlink()
+    with pytest.raises(DupqError, match=r"source has no duplicate labels.*duplicates\.tsv"):
+        train(tmp_path / "run", *SMALL, f"data.root={root}")
+
+
+def test_table_9():
+    config = compose(["experiment=ada", "pair=sitecore"])
+    assert (config.data.source, config.data.target) == ("wordpress", "sitecore")
+
+
+def test_a_sweep_goes_on_after_a_bad_job_and_says_what_it_found(root, tmp_path):
+    write_folder(root, replace(TARGET, name="unlabelled", links=()))
+    arguments = ["model=bm25", "data=forum_pair", f"data.root={root}", f"output_dir={tmp_path}/out"]
+    done = python("train.py", "-m", *arguments, "data.target=typo,target,unlabelled", check=False)
+    assert done.returncode == 1
+    assert "no forum 'typo'" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert "nothing to score" in done.stdout
+    assert len(list(tmp_path.glob("out/*/result.json"))) == 2
+
+
+def test_bm25_on_cooking_shows_no_leak(real_data, tmp_path):
+    forums = f"data.root={real_data / 'forums'}"
+    result = train(tmp_path, "model=bm25", "data=forum_pair", forums, "data.target=cooking")
+    assert result["metrics"]["map"] == pytest.approx(0.24, abs=0.02)
+    assert result["metrics"] == pytest.approx(trec_eval(tmp_path), abs=1e-3)

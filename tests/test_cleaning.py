@@ -1,0 +1,61 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lightning_dupq.text.cleaning import clean_body, clean_title
+
+OWN = "Why is my bread flat?"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '<blockquote>\n <p><strong>Possible Duplicate:</strong><br>\n <a href="/q/1">Leak</a></p>\n'
+        f"</blockquote>\n\n<p>{OWN}</p>",
+        "<blockquote><p><b>This question already has an answer here</b>: <a>Leak</a></p>"
+        f"</blockquote><p>{OWN}</p>",
+        "> **Possible Duplicates:**  \n> [Leak](http://x/1)  \n> [Leak](http://x/2)\n\n"
+        f"<!-- End of automatically inserted text -->\n\n{OWN}",
+        f"\r\nPossible Duplicates:\r\nLeak one?\r\nLeak two\r\n\r\n{OWN}\r\n",
+        f"{OWN}\n\nPossible duplicate of:\nLeak\n\n",
+        f"Possible Duplicate: Does it leak? {OWN}",
+    ],
+)
+def test_notices_go_and_the_question_stays(body):
+    assert clean_body(body) == OWN
+
+
+def test_title_notice_goes_only_at_the_end():
+    assert clean_title(" Flat  bread [Duplicate] ") == "Flat bread"
+    assert clean_title("[duplicate] keys in a map") == "[duplicate] keys in a map"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "<div> is not closed when a < b and c > d",
+        "Use <p>x</p> here",
+        "The possible duplicate does not help: it is about rye.",
+    ],
+)
+def test_plain_text_is_kept(body):
+    assert clean_body(body) == body
+
+
+def test_html_loses_its_tags_and_keeps_quotes_and_code():
+    body = "<blockquote><p>Knead it</p></blockquote><p>Is <code>a &lt; b</code>?</p><p>Café</p>"
+    assert clean_body(body) == "Knead it\nIs a < b?\nCafé"
+
+
+def test_deep_nesting_loses_no_text():
+    assert clean_body("<div>" * 5000 + "deep" + "</div>" * 5000) == "deep"
+
+
+@pytest.mark.parametrize("unit", ["<blockquote>Possible duplicate:", " ", "> ", "<", "\n"])
+def test_huge_awkward_posts_load(unit):
+    assert clean_body("x\n" + unit * (1_000_000 // len(unit)) + "\nend").endswith("end")
+
+
+@given(st.lists(st.text("abcé<>&=/", min_size=1), min_size=1))
+def test_a_plain_body_keeps_its_words(words):
+    assert clean_body("so " + " ".join(words)).split() == ["so", *words]
