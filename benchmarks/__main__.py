@@ -5,7 +5,7 @@ import sys
 
 import torch
 
-from benchmarks import evaluation, training
+from benchmarks import evaluation, search, training
 
 BENCHMARKS = {
     "bilstm": training.bilstm,
@@ -13,6 +13,10 @@ BENCHMARKS = {
     "man": training.man,
     "evaluation": evaluation.speed,
     "evaluation-memory": evaluation.memory,
+    "encoding": search.encoding,
+    "indexing": search.indexing,
+    "large-index": search.large_index,
+    "scaling": search.scaling,
 }
 
 print(f"torch {torch.__version__}, {os.cpu_count()} cores")

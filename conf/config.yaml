@@ -10,6 +10,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 seed: 0
+label: null  # the name in `dupq report`; by default the overrides
 fit: true  # false only tests
 resume: false  # a run's folder, or true for output_dir: go on from last.ckpt, skip if finished
 output_dir: ${resumed_or:${resume},runs/${now:%Y-%m-%d_%H-%M-%S_%f}}

@@ -1,6 +1,9 @@
 """Duplicate-question retrieval and answer selection for domains with few or no labels."""
 
-# Nothing is imported here, so that `dupq --help` starts without torch.
+# Nothing of the package is imported here, so that `dupq --help` starts without torch.
+from pathlib import Path
+
 __version__ = "0.1.0"
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"  # the default pretrained encoder
+SAMPLE = Path(__file__).parent / "sample"  # two tiny model-written forums

@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from lightning_dupq.errors import DupqError
 
@@ -25,6 +26,7 @@ def start() -> None:
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(f"{name}.utilities.rank_zero").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", _IRRELEVANT)
+    sys.path.append(str(Path.cwd()))  # so that `_target_` finds a module beside the user
     # A checkpoint never causes an import, so users name the modules that hold their own classes.
     for module in filter(None, os.environ.get("DUPQ_IMPORT", "").split(",")):
         importlib.import_module(module)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import hydra
 import torch
@@ -19,7 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue
 from pytorch_lightning import seed_everything
 
-from lightning_dupq import console, training
+from lightning_dupq import SAMPLE, console, training
 from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation.results import describe_result, read_result
 from lightning_dupq.storage import write_text
@@ -32,6 +32,7 @@ CONF = next(path for path in (_PACKAGE / "conf", _PACKAGE.parent / "conf") if pa
 # Overrides that say where a run goes, not what it is.
 _BOOKKEEPING = (
     "seed",
+    "label",
     "output_dir",
     "resume",
     "data.root",
@@ -39,7 +40,7 @@ _BOOKKEEPING = (
     "trainer.enable_progress_bar",
 )
 
-OmegaConf.register_new_resolver("sample", lambda: str(_PACKAGE / "sample"), replace=True)
+OmegaConf.register_new_resolver("sample", lambda: str(SAMPLE), replace=True)
 OmegaConf.register_new_resolver(
     "resumed_or", lambda resume, new: resume if isinstance(resume, str) else new, replace=True
 )
@@ -55,12 +56,17 @@ def run_config(
     config: DictConfig, folder: Path, overrides: Sequence[str] = ()
 ) -> dict[str, Any] | None:
     """Build everything that `config` names and run it, in this process."""
-    if config.resume and (folder / "result.json").exists():
-        log.info("%s is finished already.", folder)
-        return read_result(folder)
-    if isinstance(config.resume, str) and not (folder / "config.yaml").exists():
+    # `dupq report` takes runs with one label for repeats of one setting.
+    settings = [o for o in overrides if o.lstrip("+").partition("=")[0] not in _BOOKKEEPING]
+    config.label, config.output_dir = config.label or " ".join(settings), str(folder)
+    if config.resume and (folder / "config.yaml").exists():
+        earlier = OmegaConf.load(folder / "config.yaml")
+        config = _resumed(config, earlier, overrides)
+        if (folder / "result.json").exists() and _plain(config.trainer) == earlier.trainer:
+            log.info("%s is finished already.", folder)
+            return read_result(folder)
+    elif isinstance(config.resume, str):
         raise DupqError(f"{folder} is not a run folder. Give resume= an earlier run's output_dir.")
-    config.output_dir = str(folder)
     seed_everything(config.seed, verbose=False)
     data, model = build(config.data), build(config.model)
     if int(os.environ.get("LOCAL_RANK", 0)) == 0:
@@ -69,10 +75,28 @@ def run_config(
         write_text(folder / "config.yaml", OmegaConf.to_yaml(config, resolve=True))
     logger = build(config.logger) if config.get("logger") else False
     make_trainer = partial(build(config.trainer, _partial_=True), logger=logger)
-    # `dupq report` takes runs with one label for repeats of one setting.
-    settings = [o for o in overrides if o.lstrip("+").partition("=")[0] not in _BOOKKEEPING]
-    details = {"label": " ".join(settings) or type(model).__name__}
+    details = {"label": config.label or type(model).__name__}
     return training.run(model, data, folder, make_trainer, config.fit, bool(config.resume), details)
+
+
+def _resumed(config: DictConfig, earlier: Any, overrides: Sequence[str]) -> DictConfig:
+    """The earlier run's config. Only the trainer and the data's place may change."""
+    changes = [o for o in overrides if not o.startswith(("resume=", "output_dir="))]
+    if all(change.startswith("trainer.") for change in changes):
+        place = {"resume": True, "output_dir": config.output_dir}
+        return cast(DictConfig, OmegaConf.merge(earlier, OmegaConf.from_dotlist(changes), place))
+    for key in ("model", "data"):
+        ours, theirs = (_plain(side[key]) | {"root": None} for side in (config, earlier))
+        if differing := [name for name in ours | theirs if ours.get(name) != theirs.get(name)]:
+            raise DupqError(
+                f"{config.output_dir} holds a run with another {key}.{differing[0]}. "
+                "Resume it with resume=FOLDER alone, or start anew in another output_dir."
+            )
+    return config
+
+
+def _plain(config: DictConfig) -> Any:
+    return OmegaConf.to_container(config, resolve=True)
 
 
 def build(config: DictConfig, **overrides: Any) -> Any:
@@ -88,7 +112,7 @@ def build(config: DictConfig, **overrides: Any) -> Any:
 
 def _uses_several_processes(trainer: DictConfig) -> bool:
     devices = trainer.get("devices", "auto")
-    return "ddp" in str(trainer.get("strategy")) or (
+    return "ddp" in str(trainer.get("strategy")).lower() or (
         torch.cuda.device_count() > 1 if devices == "auto" else devices != 1
     )
 
@@ -105,7 +129,7 @@ def _job(config: DictConfig) -> bool:
             for source in job.runtime.config_sources
             if source.provider == "command-line"
         ]
-        command = [sys.executable, "-m", "lightning_dupq.experiment", *overrides]
+        command = [sys.executable, "-m", "lightning_dupq.experiment", *overrides, "hydra.mode=RUN"]
         command += [f"output_dir='{folder}'", *(f"--config-dir={path}" for path in folders)]
         return subprocess.run(command, check=False).returncode == 0
     try:
@@ -120,7 +144,6 @@ def _job(config: DictConfig) -> bool:
 
 def main() -> None:
     console.start()
-    sys.path.append(str(Path.cwd()))  # so that `_target_` finds a module beside the user
     succeeded = []
 
     @hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")

@@ -24,7 +24,7 @@ _NEEDS = {
 This rebuilds Table 10 with the paper's settings. It needs
   - CQADupStack and the 12 low-resource forums, which are downloaded if they are not in {data};
   - bert-base-uncased from huggingface.co;
-  - a GPU with about 32 GB for BERT-MAN, or several smaller ones, and 25 GB of disk a checkpoint;
+  - a GPU with about 32 GB for BERT-MAN, or several smaller ones, and 25 GB of disk;
   - days of computing: BERT-MAN scores every candidate of every query.
 PROFILE=cpu runs the same steps at small scale.""",
     "cpu": """\
@@ -37,6 +37,15 @@ _NOTES = {
     "stops on held-out source pairs. BERT-MAN stops on {dev} and reranks BM25's top 20.",
 }
 _CPU_SOURCES = 4
+# Smaller still than the `_cpu` experiments, since there may be a dozen targets.
+_CPU_OVERRIDES = {
+    "ADA": [
+        "model/encoder/vectors=word2vec",
+        "model.encoder.vectors.epochs=3",
+        "trainer.max_epochs=3",
+    ],
+    "BERT-MAN": ["trainer.max_epochs=2"],
+}
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,7 @@ def commands(plan: Plan, profile: str) -> dict[str, list[str]]:
         return ",".join(f"'{name}'" for name in names)
 
     suffix = "_cpu" if profile == "cpu" else ""
+    smaller = _CPU_OVERRIDES if profile == "cpu" else {"ADA": [], "BERT-MAN": []}
     sweep = ["-m", "hydra.sweep.subdir=${data.target}"]
     targets = f"data.target={listed(plan.targets)}"
     pairs = (
@@ -86,10 +96,11 @@ def commands(plan: Plan, profile: str) -> dict[str, list[str]]:
     on_gpu = torch.cuda.is_available() and profile == "paper"
     return {
         "BM25": [*sweep, "model=bm25", "data=forum_pair", targets],
-        "ADA": [*sweep, f"experiment=ada{suffix}", *pairs],
+        "ADA": [*sweep, f"experiment=ada{suffix}", *pairs, *smaller["ADA"]],
         "BERT-MAN": [
             f"experiment=bert_man{suffix}",
             "trainer=ddp" if on_gpu else "trainer=ddp_cpu",
+            *smaller["BERT-MAN"],
             *(
                 f"data.{role}=[{listed(getattr(plan, role))}]"
                 for role in ("sources", "dev", "targets")

@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from pytorch_lightning import Trainer
 
+from lightning_dupq import SAMPLE
 from lightning_dupq.corpus import Forum, Question
 from lightning_dupq.experiment import compose, run_config
 from lightning_dupq.formats import read_forum
 from lightning_dupq.text.words import frequent_words, tokenize
 
 REPOSITORY = Path(__file__).parents[1]
-SAMPLE = REPOSITORY / "lightning_dupq" / "sample"
 WORDS = [a + b for a in "bcdfghklmn" for b in ("ab", "eg", "im", "ok", "ut", "an", "el", "or")]
 
 quiet_trainer = partial(

@@ -62,13 +62,14 @@ def test_the_targets_labels_do_not_touch_the_weights(root, tmp_path, capsys):
     assert results[2] == {}
 
 
-@pytest.mark.parametrize("first_part", ["trainer.max_epochs=1", "trainer.max_steps=2"])
-def test_a_resumed_run_equals_an_uninterrupted_one(root, tmp_path, first_part):
-    overrides = [*SMALL, f"data.root={root}", "model/miner=random", "trainer.max_steps=6"]
-    train(tmp_path / "whole", *overrides)
-    train(tmp_path / "parts", *overrides, first_part)
-    (tmp_path / "parts/result.json").unlink()
-    train(tmp_path / "parts", *overrides, f"resume={tmp_path / 'parts'}")
+@pytest.mark.parametrize(("limit", "part", "whole"), [("max_epochs", 1, 2), ("max_steps", 2, 6)])
+def test_a_resumed_run_equals_an_uninterrupted_one(root, tmp_path, limit, part, whole):
+    overrides = [*SMALL, f"data.root={root}", "model/miner=random", "trainer.max_epochs=9"]
+    train(tmp_path / "whole", *overrides, f"trainer.{limit}={whole}")
+    train(tmp_path / "parts", *overrides, f"trainer.{limit}={part}")
+    train(tmp_path / "parts", f"resume={tmp_path / 'parts'}", f"trainer.{limit}={whole}")
+    with pytest.raises(DupqError, match=r"another model\.lr"):
+        train(tmp_path / "parts", *overrides, "resume=true", "model.lr=1")
     assert_close(weights(tmp_path / "parts/last.ckpt"), weights(tmp_path / "whole/last.ckpt"))
 
 
@@ -81,7 +82,7 @@ def test_only_a_weighted_adversary_reaches_the_encoder(root, weight):
     model.encoder.prepare(data.questions())
     model.assemble()
     model.training_step(data.batch(0)).backward()
-    assert model.encoder.lstm.forwards.weight_ih_l0.grad.any() == bool(weight)
+    assert model.encoder.lstm.weight_ih_l0.grad.any() == bool(weight)
     assert model.adversary.layers[-1].weight.grad.any()
 
 

@@ -37,7 +37,7 @@ def test_similarities_equal_the_plain_formulas():
         (FORUM.questions, set()),
         ([replace(q, body="") for q in FORUM.questions], {"title_body"}),
         ([replace(q, date=None) for q in FORUM.questions], {"order"}),
-        (FORUM.questions[:1], {"title_body", "order", "length"}),
+        (FORUM.questions[:1], {"title_body", "order"}),
     ],
 )
 def test_views_without_anything_to_learn_from_drop_out(tiny_bert, posts, dropped):
@@ -111,7 +111,9 @@ def test_int8_agrees_with_float32(tiny_bert, pooling):
     encoder.prepare()
     posts = [*FORUM.questions[:80], Question("long", "bab " * 100)]
     plain, fast = encoder.embed(posts), Int8(encoder).embed(posts)
-    assert (fast - plain).norm(dim=1).max() < 0.1 * (plain - plain.mean(0)).norm(dim=1).mean()
+    assert (fast - plain).abs().max() < 0.01
+    # A random BERT's vectors are all alike, so compare what sets each apart too.
+    assert cosine_similarity(fast - fast.mean(0), plain - plain.mean(0)).diagonal().min() > 0.9
 
 
 def test_gcca_finds_what_the_views_share():

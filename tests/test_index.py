@@ -7,6 +7,7 @@ import pytest
 from lxml import html
 from typer.testing import CliRunner
 
+from lightning_dupq import SAMPLE
 from lightning_dupq.cli import app
 from lightning_dupq.corpus import Question
 from lightning_dupq.errors import DupqError
@@ -14,7 +15,7 @@ from lightning_dupq.models import Finder
 from lightning_dupq.models.finder import finder as finder_module
 from lightning_dupq.search import Index, Pair, folder, write_pairs
 from lightning_dupq.search import index as index_module
-from tests.builders import SAMPLE, make_forum, python, train, write_answer_sets, write_lines
+from tests.builders import make_forum, python, train, write_answer_sets, write_lines
 
 POSTS = make_forum(size=60, duplicates=10).questions
 QUERY = POSTS[-1].text
@@ -81,7 +82,7 @@ def test_help_needs_no_torch_and_errors_need_no_traceback(tmp_path):
 def test_a_saved_index_with_every_view_equals_the_one_in_memory(tiny_bert, tmp_path):
     index = Index.build(make_forum(size=520), Finder(tiny_bert))
     index.save(tmp_path)
-    assert len(index.views) == 6
+    assert len(index.views) == 5
     assert found(Index.load(tmp_path)) == found(index)
     assert {path.suffix for path in tmp_path.glob("[!.]*")} == {".json", ".jsonl", ".safetensors"}
 

@@ -107,3 +107,21 @@ def test_adversaries_learn_to_separate_domains(kind):
         optimizer.step()
         adversary.constrain()
     assert accuracy > 0.9
+
+
+def test_unanswerable_questions_feed_the_quadruplet_loss():
+    answers = [Question(text, text) for text in ("yes", "no", "never")]
+    pools = [np.array([0, 1]), np.array([2])]
+    task = RankingTask("t", [Question("a", "a?"), Question("b", "b?")], answers, [[0], []], pools)
+    batch = PairSet.from_answers(task).batch([0], 1, np.random.default_rng(0), unanswerable=5)
+    assert [post.id for post in (*batch.queries, *batch.candidates)] == [
+        "a",
+        "b",
+        "yes",
+        "no",
+        "never",
+    ]
+    table = torch.cat([SCORES, torch.tensor([[0.0, 0.1, 0.7]])])
+    loss = losses.QuadrupletLoss(margin=-9, cross_margin=0, every_question=True)
+    value = loss(Scores.mine(table, EYE, miners.HardestMiner()))
+    assert value.item() == pytest.approx((0.2 + 0 + 0.5 + 0.1 + 0.6) / 9)

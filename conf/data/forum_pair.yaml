@@ -1,4 +1,4 @@
-_target_: lightning_dupq.data.forum_pair.ForumPair
+_target_: lightning_dupq.data.ForumPair
 root: data  # one entry per forum, in any format
 source: auto  # the labelled forum with the highest word-trigram overlap
 auto_sources: null  # a list of the forums that auto may take

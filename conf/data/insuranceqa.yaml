@@ -1,4 +1,4 @@
-_target_: lightning_dupq.data.answers.InsuranceQA
+_target_: lightning_dupq.data.InsuranceQA
 root: data/insuranceqa
 version: V2
 test_split: test

@@ -1,4 +1,4 @@
-_target_: lightning_dupq.data.multi_forum.MultiForum
+_target_: lightning_dupq.data.MultiForum
 root: data
 sources: [android, english, gaming, gis, mathematica, physics, programmers, stats, tex, unix,
           webmasters, wordpress]

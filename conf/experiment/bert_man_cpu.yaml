@@ -28,4 +28,4 @@ data:
   steps_per_epoch: 100
 
 trainer:
-  max_epochs: 8
+  max_epochs: 4

@@ -6,3 +6,4 @@ defaults:
 
 data:
   triggering: false
+  unanswerable: 0

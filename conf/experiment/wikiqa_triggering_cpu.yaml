@@ -2,7 +2,7 @@
 defaults:
   - override /model: answer_selector
   - override /model/encoder: minilm
-  - override /model/loss: quadruplet
+  - override /model/loss: quadruplet_mean
   - override /data: wikiqa
 
 model:
@@ -12,6 +12,7 @@ data:
   triggering: true
   batch_size: 32
   negatives: 3
+  unanswerable: 16
 
 trainer:
-  max_epochs: 2
+  max_epochs: 1

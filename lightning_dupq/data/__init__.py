@@ -1,1 +1,7 @@
 """LightningDataModules, their batches, and downloads."""
+
+from lightning_dupq.data.answers import AnswerTable, InsuranceQA, SelQA, WikiQA
+from lightning_dupq.data.forum_pair import ForumPair
+from lightning_dupq.data.multi_forum import MultiForum
+
+__all__ = ["AnswerTable", "ForumPair", "InsuranceQA", "MultiForum", "SelQA", "WikiQA"]

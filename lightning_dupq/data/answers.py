@@ -19,7 +19,10 @@ from lightning_dupq.formats.insuranceqa import InsuranceQAFiles
 
 
 class AnswerData(RankingData):
-    """Subclasses give `read`. Up to `negatives` wrong answers of each own pool join the batch."""
+    """Subclasses give `read`. Up to `negatives` wrong answers of each own pool join the batch.
+
+    So do `unanswerable` questions without a right answer, which the quadruplet loss learns from.
+    """
 
     def __init__(
         self,
@@ -27,9 +30,11 @@ class AnswerData(RankingData):
         triggering: bool = False,
         batch_size: int = 500,
         negatives: int = 0,
+        unanswerable: int = 0,
         seed: int = 0,
     ) -> None:
         super().__init__(batch_size, seed)
+        self.unanswerable = unanswerable
         self.root, self.triggering, self.negatives = Path(root).expanduser(), triggering, negatives
         if triggering:
             self.monitor = "f1"
@@ -63,7 +68,7 @@ class AnswerData(RankingData):
 
     def batch(self, step: int) -> PairBatch:
         rows = shuffled_rows(len(self._pairs.pairs), self.batch_size, step, [self.seed, 1])
-        return self._pairs.batch(rows, self.negatives, self.step_rng(step))
+        return self._pairs.batch(rows, self.negatives, self.step_rng(step), self.unanswerable)
 
     def dev_tasks(self) -> Sequence[RankingTask]:
         dev = self.answer_set.dev
@@ -133,7 +138,7 @@ class InsuranceQA(AnswerData):
         negatives: int = 0,
         seed: int = 0,
     ) -> None:
-        super().__init__(root, False, batch_size, negatives, seed)
+        super().__init__(root, False, batch_size, negatives, seed=seed)
         if pools not in ("random", "official"):
             raise DupqError(f"Unknown data.pools {pools!r}. Use random or official.")
         self.version, self.test_split = version, test_split

@@ -82,7 +82,7 @@ class _Epoch:
 
 def batches_done(trainer: Trainer) -> int:
     """Counted over all epochs, and restored with a checkpoint."""
-    return trainer.fit_loop.epoch_loop.batch_progress.total.processed
+    return trainer.fit_loop.epoch_loop.batch_progress.total.processed  # type: ignore[attr-defined]
 
 
 class _AllTasks:

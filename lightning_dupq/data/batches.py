@@ -13,7 +13,10 @@ from lightning_dupq.corpus import Forum, Question, RankingTask
 
 @dataclass(eq=False)
 class PairBatch:
-    """Candidate i is the positive of query i. Any further candidates were drawn as negatives."""
+    """Candidate i is the positive of query i. Any further candidates were drawn as negatives.
+
+    Queries beyond the rows of `known` have no right answer.
+    """
 
     queries: Sequence[Question]
     candidates: Sequence[Question]
@@ -37,6 +40,7 @@ class TruePair:
 class PairSet:
     pairs: Sequence[TruePair]
     candidates: Sequence[Question]
+    unanswerable: Sequence[tuple[Question, np.ndarray]] = ()  # questions and their pools
 
     @classmethod
     def from_forum(cls, forum: Forum, pools: Sequence[np.ndarray]) -> "PairSet":
@@ -53,7 +57,7 @@ class PairSet:
     @classmethod
     def from_answers(cls, task: RankingTask) -> "PairSet":
         """Questions with the same text share their right answers."""
-        right = defaultdict(set)
+        right: dict[str, set[str]] = defaultdict(set)
         for query, columns in zip(task.queries, task.relevant, strict=True):
             right[text_key(query)] |= {text_key(task.candidates[column]) for column in columns}
         pairs = []
@@ -61,14 +65,23 @@ class PairSet:
             texts = frozenset(right[text_key(query)] | {text_key(query)})
             pool = np.setdiff1d(task.pools[row], columns) if task.pools else np.zeros(0, int)
             pairs += [TruePair(query, task.candidates[column], texts, pool) for column in columns]
-        return cls(pairs, task.candidates)
+        pooled = zip(task.queries, task.pools or (), strict=False)
+        return cls(
+            pairs, task.candidates, [(q, pool) for q, pool in pooled if not right[text_key(q)]]
+        )
 
-    def batch(self, rows: Sequence[int], negatives: int, rng: np.random.Generator) -> PairBatch:
-        """These pairs, each with up to `negatives` candidates from its own pool."""
+    def batch(
+        self, rows: Sequence[int], negatives: int, rng: np.random.Generator, unanswerable: int = 0
+    ) -> PairBatch:
+        """These pairs and some `unanswerable` questions, each with up to `negatives` from its pool."""
         pairs = [self.pairs[row] for row in rows]
         candidates = [pair.positive for pair in pairs]
-        for pair in pairs if negatives else ():
-            candidates += [self.candidates[i] for i in rng.permutation(pair.pool)[:negatives]]
+        asked = [(pair.query, pair.pool) for pair in pairs]
+        asked += [
+            self.unanswerable[i] for i in rng.permutation(len(self.unanswerable))[:unanswerable]
+        ]
+        for _, pool in asked if negatives else ():
+            candidates += [self.candidates[i] for i in rng.permutation(pool)[:negatives]]
         columns = defaultdict(list)
         for column, candidate in enumerate(candidates):
             columns[text_key(candidate)].append(column)
@@ -76,7 +89,7 @@ class PairSet:
         for line, pair in zip(known, pairs, strict=True):
             for text in pair.right_texts & columns.keys():
                 line[columns[text]] = True
-        return PairBatch([pair.query for pair in pairs], candidates, torch.from_numpy(known))
+        return PairBatch([query for query, _ in asked], candidates, torch.from_numpy(known))
 
 
 def shuffled_rows(total: int, batch_size: int, step: int, seed: Sequence[int]) -> list[int]:

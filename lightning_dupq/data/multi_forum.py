@@ -1,5 +1,6 @@
 """Several labelled source forums and several unlabelled targets, for MAN."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from lightning_dupq.corpus import Forum, Question, RankingTask, check_candidate_rule
@@ -97,11 +99,11 @@ class MultiForum(RankingData):
             # Only a forum with fewer links than one step needs repeats any.
             whole = pairs.batch(np.resize(rows, count * world).tolist(), self.negatives, rng)
             drawn = np.arange(count * world, len(whole.candidates)).reshape(-1, self.negatives)
-            mine = np.arange(rank, count * world, world)
+            mine = list(range(rank, count * world, world))
             labelled.append(
                 [(whole.queries[i], whole.candidates[j]) for i in mine for j in (i, *drawn[i])]
             )
-            known.append(whole.known[mine[:, None], drawn[mine]])
+            known.append(whole.known[mine].gather(1, torch.from_numpy(drawn[mine])))
         return MultiForumBatch(labelled, known, partial(self._unlabelled_pairs, step))
 
     def _unlabelled_pairs(self, step: int, update: int) -> list[Pairs]:
@@ -113,7 +115,7 @@ class MultiForum(RankingData):
         drawn: list[Pairs] = []
         for forum in self._forums.values():
             posts = forum.questions
-            rows = rng.choice(len(posts), shape, replace=len(posts) < np.prod(shape))[rank]
+            rows = rng.choice(len(posts), shape, replace=len(posts) < math.prod(shape))[rank]
             drawn.append([(posts[first], posts[second]) for first, second in rows])
         return drawn
 

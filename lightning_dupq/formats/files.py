@@ -17,12 +17,9 @@ MAX_EXPANSION = 200  # text packs about 4:1 to 10:1
 FREE_EXPANSION_BYTES = 64 * 2**20
 
 
-def expansion_limit(archive: Path) -> int:
-    return max(FREE_EXPANSION_BYTES, MAX_EXPANSION * archive.stat().st_size)
-
-
-def check_expansion(archive: Path, size: int) -> None:
-    if size > expansion_limit(archive):
+def check_expansion(archive: Path, size: int, packed: int | None = None) -> None:
+    """`size` bytes came from `packed` bytes of the archive; by default, from all of it."""
+    if size > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * (packed or archive.stat().st_size)):
         raise DupqError(
             f"{archive} expands to over {MAX_EXPANSION} times its size, which is the limit. "
             "If you trust it, unpack it yourself and pass the result."
@@ -66,15 +63,17 @@ def read_text(path: Path) -> str:
         check_size(path, path.stat().st_size)
         if path.suffix.lower() != ".gz":
             return decode(path.read_bytes(), path)
-        with gzip.open(path) as stream:
-            data = stream.read(min(expansion_limit(path), MAX_FILE_BYTES) + 1)
+        data = bytearray()
+        with path.open("rb") as packed, gzip.open(packed) as stream:
+            while chunk := stream.read(2**22):
+                data += chunk
+                check_expansion(path, len(data), packed.tell())
+                check_size(path, len(data))
     except (OSError, EOFError, zlib.error) as error:
         raise DupqError(
             f"Cannot read {path} ({error}). Check the path, or copy it anew."
         ) from error
-    check_expansion(path, len(data))
-    check_size(path, len(data))
-    return decode(data, path)
+    return decode(bytes(data), path)
 
 
 def decode(data: bytes, path: Path) -> str:

@@ -14,7 +14,7 @@ _V2 = "InsuranceQA.question.anslabel.raw.{}.pool.solr.{}.encoded"
 _V2_COLUMNS = ("domain", "question", "gold", "pool")
 _V1_COLUMNS = ("gold", "question", "pool")
 _ANSWERS = {"V1": "answers.label.token_idx", "V2": "InsuranceQA.label2answer.raw.encoded"}
-_SPLITS = {
+_SPLITS: dict[str, dict[str, tuple[str, tuple[str, ...]]]] = {
     "V1": {
         "train": ("question.train.token_idx.label", ("question", "gold")),
         "dev": ("question.dev.label.token_idx.pool", _V1_COLUMNS),

@@ -44,7 +44,8 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, name: str, options: TableOptions) -> Forum:
-    questions, links = {}, []
+    questions: dict[str, Question] = {}
+    links = []
     for row in read_rows(path, _LAYOUT):
         titles = [clean_title(row.cells[side]) for side in ("first", "second")]
         # The file has no ids. Hashes of the text do not depend on the order of the rows.

@@ -187,7 +187,7 @@ def _find_header(text: str, path: Path, layout: Layout) -> tuple[str, int, list[
     if layout.headerless:
         delimiter = next((mark for mark in _DELIMITERS if mark in text[: 2**18]), "\t")
         return delimiter, 0, [layout.names[name][0] for name in layout.headerless]
-    closest = max(
+    closest: list[str] = max(
         (cells for sample in samples.values() for _, cells in sample[:5]),
         key=lambda cells: (len(layout.match(cells)), len(cells)),
         default=[],

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, distributed, nn
@@ -90,7 +90,9 @@ class MAN(RankingModule):
         labelled, unlabelled = list(chain(*batch.labelled)), batch.unlabelled(0)
         features = self.head.features(self.encoder, [*labelled, *chain(*unlabelled)])
         shared, unlabelled_shared = features[: len(labelled)], features[len(labelled) :]
-        private = torch.cat(list(map(self.head.features, self.private, batch.labelled)))
+        private = torch.cat(
+            list(map(self.head.features, cast(list[Encoder], self.private), batch.labelled))
+        )
         known = torch.cat(list(batch.known)).to(self.device)
         kept = torch.rand(len(known), device=self.device) >= self.private_dropout
         private = private * kept.repeat_interleave(1 + known.size(1))[:, None]
@@ -106,7 +108,7 @@ class MAN(RankingModule):
         return loss * len(pairs), accuracy
 
     def training_step(self, batch: MultiForumBatch) -> None:
-        main, wrapped = self.optimizers()  # type: ignore[misc]
+        main, wrapped = self.optimizers()  # type: ignore[attr-defined, misc]
         adversary = wrapped.optimizer  # unwrapped, so that `max_steps` counts only main updates
         for update in range(1, self.discriminator_steps):
             self._discriminator_gradients(batch.unlabelled(update))

@@ -23,7 +23,7 @@ def feed_forward(sizes: Sequence[int], dropout: float, batch_norm: bool) -> nn.S
         # Batch norm cancels a bias, and Adam would blow its rounding noise up into real steps.
         layers += [nn.Dropout(dropout), nn.Linear(inputs, outputs, bias=not batch_norm)]
         layers += [nn.BatchNorm1d(outputs), nn.ReLU()] if batch_norm else [nn.ReLU()]
-    return nn.Sequential(*layers, nn.Linear(*sizes[-2:]))
+    return nn.Sequential(*layers, nn.Linear(sizes[-2], sizes[-1]))
 
 
 class Discriminator(Part):

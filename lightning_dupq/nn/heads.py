@@ -64,4 +64,4 @@ class CosineHead(Head):
 
     def forward(self, shared: Tensor, private: Tensor) -> Tensor:
         sides = torch.cat([part.unflatten(1, (2, -1)) for part in (shared, private)], dim=2)
-        return cosine_similarity(*sides.float().unbind(1))
+        return cosine_similarity(sides[:, 0].float(), sides[:, 1].float())

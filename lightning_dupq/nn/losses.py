@@ -17,20 +17,23 @@ class Scores(NamedTuple):
     positive: Tensor  # [queries]
     mined: Tensor  # [queries, k]: the miner's choice
     wrong: Tensor  # [queries, candidates]: every negative; column i is query i's positive
+    unanswerable: Tensor  # [further questions]: the top score of each that has no right answer
 
     @classmethod
     def mine(cls, scores: Tensor, known: Tensor, miner: Miner) -> "Scores":
+        """Rows of `scores` beyond those of `known` are questions without a right answer."""
+        scores, unanswerable = scores[: len(known)], scores[len(known) :].max(1).values
         columns = miner(scores.detach(), known)
         wrong = scores.masked_fill(known, -torch.inf)
         mined = wrong.gather(1, columns.clamp(min=0)).masked_fill(columns < 0, -torch.inf)
-        return cls(scores.diagonal(), mined, wrong)
+        return cls(scores.diagonal(), mined, wrong, unanswerable)
 
     @classmethod
     def of_pairs(cls, scores: Tensor, known: Tensor) -> "Scores":
         """From [queries, 1 + k] scores: each query's positive, then its own k negatives."""
         negatives = scores[:, 1:].masked_fill(known, -torch.inf)
         unscored = scores.new_full((len(scores), len(scores)), -torch.inf)
-        return cls(scores[:, 0], negatives, torch.cat([unscored, negatives], dim=1))
+        return cls(scores[:, 0], negatives, torch.cat([unscored, negatives], dim=1), scores[:0, 0])
 
     def gap(self) -> Tensor:
         """How far the positives score above their negatives, on average."""
@@ -65,19 +68,23 @@ class QuadrupletLoss:
     """The triplet loss plus max(0, cross_margin - S(q, a+) + S(q', a')) (Kumar et al. 2019).
 
     (q', a') is the hardest mined pair of another question. The second term makes scores
-    comparable between questions, which one threshold for all of them needs.
+    comparable between questions, which one threshold for all of them needs. With
+    `every_question`, it is averaged over each other question's hardest pair, not only the worst.
     """
 
     margin: float = 0.1
     cross_margin: float = 0.05
+    every_question: bool = False
 
     def __call__(self, scores: Scores) -> Tensor:
         # Rows that share a right answer hold the same question.
         same_question = scores.wrong[:, : len(scores.positive)] == -torch.inf
         others = torch.where(same_question, -torch.inf, scores.mined.max(1).values)
-        hardest = others.max(1, keepdim=True).values
+        others = torch.cat([others, scores.unanswerable.expand(len(others), -1)], dim=1)
+        if not self.every_question:
+            others = others.max(1, keepdim=True).values
         return _hinge(self.margin, scores.positive, scores.mined) + _hinge(
-            self.cross_margin, scores.positive, hardest
+            self.cross_margin, scores.positive, others
         )
 
 

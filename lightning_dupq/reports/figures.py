@@ -67,7 +67,7 @@ def _batch_size(groups: Sequence[Group]) -> Figure | None:
     for label, points in lines.items():
         sizes = sorted(points)
         values = [points[size] for size in sizes]
-        spread = [np.std(f1, ddof=1) if len(f1) > 1 else np.nan for f1 in values]
+        spread = np.array([np.std(f1, ddof=1) if len(f1) > 1 else np.nan for f1 in values])
         axes.errorbar(sizes, list(map(np.mean, values)), spread, marker="o", label=literal(label))
     axes.set(xscale="log", xlabel="batch size", ylabel="test F1")
     ticks = sorted({size for points in lines.values() for size in points})

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -96,7 +96,7 @@ def _mean(values: Sequence[float | None], incomplete: str) -> str:
 def _draw(cells: Cells, models: Sequence[str], forums: Sequence[str]) -> Figure:
     figure = Figure((max(6.5, 1.0 * len(forums)), 4.2), layout="constrained")
     axes, width = figure.subplots(), 0.8 / len(models)
-    legend = {}
+    legend: dict[str, Any] = {}
     for number, model in enumerate(models):
         for position, forum in enumerate(forums):
             x = position - 0.4 + width * (number + 0.5)
@@ -109,5 +109,5 @@ def _draw(cells: Cells, models: Sequence[str], forums: Sequence[str]) -> Figure:
                 legend["published"] = axes.scatter(x, value, color="black", marker="D", zorder=3)
     axes.set_xticks(range(len(forums)), list(map(literal, forums)), rotation=30, ha="right")
     axes.set(ylabel="MAP, with its 95% interval", xlim=(-0.6, len(forums) - 0.4))
-    figure.legend(legend.values(), legend, loc="outside upper center", ncols=4)
+    figure.legend(legend.values(), list(legend), loc="outside upper center", ncols=4)
     return figure

@@ -7,7 +7,7 @@ import numpy as np
 from lightning_dupq.corpus import Question
 from lightning_dupq.models.finder.similarities import Rows, similarity_of
 
-VIEWS = ("encoder", "words", "characters", "title_body", "order", "length")
+VIEWS = ("encoder", "words", "characters", "title_body", "order")
 _MIN_ORDERED_POSTS = 200
 _BURSTINESS_RANGE = (0.1, 0.6)  # what the fusion was learned on; a line is no guide beyond it
 _BURSTINESS_QUERIES, _BURSTINESS_NEIGHBOURS = 1000, 3
@@ -24,15 +24,10 @@ class Catalogue:
     ) -> None:
         self.posts, self.burstiness = posts, burstiness
         self.similarities = {view: similarity_of(matrix) for view, matrix in rows.items()}
-        lengths = np.log1p([len(post.title) + len(post.body) for post in posts], dtype=np.float32)
-        spread = max(lengths.std(), 0.3)  # posts of one length must not be told apart by noise
-        self._lengths = ((lengths - lengths.mean()) / spread).clip(-2.5, 2.5)
 
     @property
     def views(self) -> list[str]:
-        # In a small forum, a prior would outweigh what little the text has to go on.
-        priors = ["order"] * (self.burstiness is not None)
-        return [*self.similarities, *priors, *["length"] * (len(self.posts) >= _MIN_ORDERED_POSTS)]
+        return [*self.similarities, *["order"] * (self.burstiness is not None)]
 
     def take(self, positions: Sequence[int]) -> dict[str, Rows]:
         return {view: similarity.take(positions) for view, similarity in self.similarities.items()}
@@ -43,8 +38,6 @@ class Catalogue:
         """("view" or "view.part", [queries, posts]). A new post's position is `len(posts)`."""
         for view, similarity in self.similarities.items():
             yield view, similarity(queries[view])
-        if "length" in self.views:
-            yield "length", np.broadcast_to(self._lengths, (len(positions), len(self.posts)))
         if self.burstiness is None:
             return
         own = np.maximum(np.array(positions, np.float32), 1)[:, None]
@@ -74,7 +67,9 @@ class Catalogue:
             int
         )
         for positions in np.array_split(sample, 20):
-            for own, row in zip(positions, similarity(similarity.take(positions)), strict=True):
+            for own, row in zip(
+                positions, similarity(similarity.take(positions.tolist())), strict=True
+            ):
                 nearest = np.argpartition(-row[:own], _BURSTINESS_NEIGHBOURS)
                 gaps.append((own - nearest[:_BURSTINESS_NEIGHBOURS]) / own)
         # -log of a uniform share has mean 1.

@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 
 from lightning_dupq.corpus import RankingTask
 from lightning_dupq.errors import DupqError
-from lightning_dupq.models.finder.catalogue import Catalogue
+from lightning_dupq.models.finder.catalogue import VIEWS, Catalogue
 from lightning_dupq.progress import progress
 from lightning_dupq.storage import read_versioned_json, write_json
 
@@ -81,7 +81,9 @@ def fit_weights(forums: Sequence[Examples], without: Collection[str] = ()) -> di
             gradient += share * ((np.exp(log_chances) - forum.targets).ravel() @ flat) / scales
         return value, gradient
 
-    fitted = minimize(loss, np.zeros(len(names)), jac=True, method="L-BFGS-B", tol=1e-6).x / scales
+    # Being alike in a text view must never count against a post.
+    bounds = [(0 if name in VIEWS else None, None) for name in names]
+    fitted = minimize(loss, np.zeros(len(names)), jac=True, bounds=bounds, tol=1e-6).x / scales
     return {name: round(float(weight), 3) for name, weight in zip(names, fitted, strict=True)}
 
 
@@ -107,7 +109,7 @@ class Fusion:
         """Scaled so that the text views' weights sum to 1: a score reads like a cosine."""
         weights = self.weight_sets[_key([view for view in _OPTIONAL_VIEWS if view not in views])]
         kept = {name: weight for name, weight in weights.items() if view_of(name) in views}
-        text = sum(w for name, w in kept.items() if view_of(name) not in ("order", "length"))
+        text = sum(w for name, w in kept.items() if view_of(name) != "order")
         return {name: weight / (abs(text) or 1) for name, weight in kept.items()}
 
     def save(self, path: Path) -> None:

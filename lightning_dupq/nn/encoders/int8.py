@@ -60,10 +60,10 @@ class Int8(Encoder):
 class _Pooled(nn.Module):
     def __init__(self, transformer: Transformer) -> None:
         super().__init__()
-        self.transformer = transformer
+        self.model, self.pool = transformer.model, transformer.pool  # tracing rejects extra state
 
     def forward(self, ids: Tensor, mask: Tensor, types: Tensor) -> Tensor:
-        return self.transformer.pool(ids, mask, types)
+        return self.pool(ids, mask, types)
 
 
 def _export(transformer: Transformer) -> np.ndarray:

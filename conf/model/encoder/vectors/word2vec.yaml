@@ -1,3 +1,4 @@
 _target_: lightning_dupq.text.vectors.FastText
 epochs: 5
 subwords: false
+smoothing: null

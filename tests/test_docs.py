@@ -1,0 +1,50 @@
+"""The examples and the list of public names in docs/extending.md are true."""
+
+import importlib
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.builders import REPOSITORY, write_lines
+
+PAGE = (REPOSITORY / "docs/extending.md").read_text()
+
+
+def block(language, start, page=PAGE):
+    return re.search(rf"```{language}\n({re.escape(start)}.*?)```", page, re.DOTALL)[1]
+
+
+def test_own_parts_by_override(tmp_path):
+    write_lines(tmp_path / "my_parts.py", [block("python", "# my_parts.py")])
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    command = ["bash", "-ec", block("sh", "dupq-train")]
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    trained, loaded = re.findall("houseplants: map .*", done.stdout)
+    assert trained == loaded
+
+
+def test_training_without_hydra(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(write_lines(tmp_path / "plain.py", [block("python", "# plain.py")]))
+    assert capsys.readouterr().out.count("'map'") == 3
+
+
+def test_the_index_from_python(tmp_path, monkeypatch, capsys, tiny_bert):
+    monkeypatch.chdir(tmp_path)
+    code = block("python", "from lightning_dupq", (REPOSITORY / "docs/dupq.md").read_text())
+    exec(code.replace("Finder()", f"Finder({tiny_bert!r})"))
+    assert "Aphids" in capsys.readouterr().out
+    assert (tmp_path / "pairs.html").exists()
+
+
+def test_every_public_name_exists():
+    rows = re.findall(r"^\| `(lightning_dupq[\w.]*)` \| (.*) \|$", PAGE, re.MULTILINE)
+    assert len(rows) > 10
+    for module, names in rows:
+        assert set(re.findall(r"`(\w+)`", names)) <= set(dir(importlib.import_module(module)))
