@@ -10,6 +10,7 @@ from benchmarks import evaluation, search, training
 BENCHMARKS = {
     "bilstm": training.bilstm,
     "max-pooling": training.max_pooling,
+    "gradient-caching": training.gradient_caching,
     "man": training.man,
     "evaluation": evaluation.speed,
     "evaluation-memory": evaluation.memory,

@@ -29,10 +29,12 @@ class Stopwatch(Callback):
 
 console.start()
 with tempfile.TemporaryDirectory() as root:
-    shared_lower_layers = ["model.encoder.trained_layers=2", "model.discriminator_steps=1"]
-    config = compose(
-        ["experiment=bert_man", f"data.root={root}", *shared_lower_layers, *sys.argv[1:]]
-    )
+    settings = [
+        "model.encoder.trained_layers=2",
+        "model.discriminator_steps=1",
+        "model.encoder.max_tokens=32",
+    ]
+    config = compose(["experiment=bert_man", f"data.root={root}", *settings, *sys.argv[1:]])
     for number, name in enumerate([*config.data.sources, *config.data.targets]):
         posts = forum("jqueryui").questions[number::24]
         links = [(posts[n + 1].id, posts[n].id) for n in range(0, 20, 2)]  # any will do for timing

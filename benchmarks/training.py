@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from pytorch_metric_learning import distances, losses, miners
 
-from benchmarks.common import DATA, compare, forum
+from benchmarks.common import DATA, compare, forum, in_new_process, peak_gb, seconds
 from lightning_dupq.data.answers import InsuranceQA
 from lightning_dupq.data.forums import training_pairs
 from lightning_dupq.data.multi_forum import MultiForumBatch
@@ -30,6 +30,14 @@ def forum_batch(size, negatives):
     return pairs.batch(range(size), negatives, np.random.default_rng(0))
 
 
+def answer_batch(size):
+    """A batch, and the text to build a vocabulary from."""
+    if not (DATA / "insuranceqa").is_dir():
+        return forum_batch(size, negatives=0), forum("jqueryui").questions
+    data = InsuranceQA(DATA / "insuranceqa", batch_size=size)
+    return data.batch(0), data.questions()
+
+
 def bilstm():
     """ADA's 100 triplets, 300-d vectors, 100 units a direction"""
     batch, ours = forum_batch(100, negatives=1), AnswerSelector(BiLSTM(), DrawnMiner())
@@ -44,11 +52,7 @@ def bilstm():
 
 def max_pooling():
     """1,000-d, batch 500, hardest negatives, on InsuranceQA"""
-    if (DATA / "insuranceqa").is_dir():
-        data = InsuranceQA(DATA / "insuranceqa", batch_size=500)
-        batch, questions = data.batch(0), data.questions()
-    else:
-        batch, questions = forum_batch(500, negatives=0), forum("jqueryui").questions
+    batch, questions = answer_batch(500)
     ours = AnswerSelector(MaxPooling(1000))
     ours.encoder.prepare(questions)
     padded, labels = copy.deepcopy(ours.encoder), torch.arange(500)
@@ -71,6 +75,18 @@ def max_pooling():
         step(ours.configure_optimizers(), lambda: ours.ranking_loss(batch)),
         target=8,
     )
+
+
+def _large_batch_step():
+    batch, questions = answer_batch(512)
+    model = AnswerSelector(Transformer(trained_layers=4, recompute=True))
+    model.encoder.prepare(questions)
+    return seconds(step(model.configure_optimizers(), lambda: model.ranking_loss(batch))), peak_gb()
+
+
+def gradient_caching():
+    """MiniLM, top 4 layers, 256 tokens, batch 512, on InsuranceQA"""
+    print("  {:.0f} s a step, peak {:.2f} GB (target 6)".format(*in_new_process(_large_batch_step)))
 
 
 def man():

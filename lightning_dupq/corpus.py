@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 
 import numpy as np
@@ -16,12 +16,16 @@ CANDIDATE_RULES = ("all", "earlier")
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """A post. An answer has the same shape, with its text as the title. Dates are naive UTC."""
+    """A post. An answer has the same shape, with its text as the title. Dates become naive UTC."""
 
     id: str
     title: str
     body: str = ""
     date: datetime | None = None
+
+    def __post_init__(self) -> None:
+        if self.date is not None and self.date.tzinfo is not None:
+            object.__setattr__(self, "date", self.date.astimezone(UTC).replace(tzinfo=None))
 
     @property
     def text(self) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
+import yaml
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
 
@@ -96,9 +96,7 @@ def evaluate_finder(finder: Finder, forum: Forum, candidates: str, folder: Path)
     label = " ".join(["finder", *[finder.name] * (finder.name != MINILM), *flags])
     result = run(finder, OneForum(forum, candidates), folder, details={"label": label})
     assert result is not None
-    write_text(
-        folder / "config.yaml", OmegaConf.to_yaml({"source": forum.name, **result["protocol"]})
-    )
+    write_text(folder / "config.yaml", yaml.safe_dump({"source": forum.name, **result["protocol"]}))
     if forum.name in finder.fusion.learned_on:
         log.warning(
             "The fusion was learned on a forum named %s, so this figure may flatter it.", forum.name

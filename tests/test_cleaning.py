@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lightning_dupq.text.cleaning import clean_body, clean_title
+from lightning_dupq.text.words import tokenize
 
 OWN = "Why is my bread flat?"
 
@@ -23,6 +24,10 @@ OWN = "Why is my bread flat?"
 )
 def test_notices_go_and_the_question_stays(body):
     assert clean_body(body) == OWN
+
+
+def test_accents_are_one_letter_however_they_were_typed():
+    assert tokenize("Cafe\u0301s") == tokenize("caf\u00e9s") == ["cafés"]
 
 
 def test_title_notice_goes_only_at_the_end():

@@ -104,6 +104,11 @@ def test_jira_links_become_labels(tmp_path):
     )
 
 
+def test_links_that_a_data_frame_wrote_as_floats(tmp_path):
+    rows = ["id,title,dupe_of", "1,a,", "2,b,1.0"]
+    assert read_forum(write_lines(tmp_path / "a.csv", rows)).links == (("2", "1"),)
+
+
 def test_other_columns_are_named_by_option(tmp_path):
     path = write_lines(tmp_path / "bugs.csv", [table("Ref Headline Details When")])
     with pytest.raises(DupqError, match=r"no column for id.*Found: Ref, Headline.*--columns"):

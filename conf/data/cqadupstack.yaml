@@ -1,7 +1,6 @@
-# One CQADupStack forum, original or BEIR. Its labels are split, unless you name another source.
+# A pair of CQADupStack forums, in the original or the BEIR form.
 defaults:
   - forum_pair
 
 root: data/cqadupstack
 target: android
-source: ${.target}

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from lightning_dupq.corpus import Forum, Question, RankingTask
+from lightning_dupq.text.words import folded
 
 
 @dataclass(eq=False)
@@ -25,7 +26,7 @@ class PairBatch:
 
 
 def text_key(question: Question) -> str:
-    return " ".join(question.text.lower().split())
+    return " ".join(folded(question.text).split())
 
 
 @dataclass(frozen=True, eq=False)

@@ -51,7 +51,10 @@ def closest_source(root: str | Path, target: Forum, among: Sequence[str] | None)
     others = (load_forum(root, name) for name in among or find_forums(root) if name != target.name)
     overlaps = {forum.name: overlap(forum) for forum in others if forum.links}
     if not overlaps:
-        raise DupqError(f"{root} has no other forum with duplicate labels. Add one as a source.")
+        raise DupqError(
+            f"{root} has no other forum with duplicate labels. Add one, or split the target's "
+            f"own labels with data.source={target.name}."
+        )
     ranked = sorted(overlaps, key=lambda name: -overlaps[name])
     lines = "".join(f"\n  {overlaps[name]:.4f}  {name}" for name in ranked)
     log.info("Word-trigram overlap with %s:%s\nThe source is %s.", target.name, lines, ranked[0])

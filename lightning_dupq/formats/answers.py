@@ -56,8 +56,8 @@ def read_selqa(path: Path) -> RankingTask:
 def read_wikiqa(path: Path) -> RankingTask:
     judgements = [
         _Judgement(
-            Question(row.cells["question_id"], row.cells["question"]),
-            Question(row.cells["answer_id"], row.cells["answer"]),
+            Question(_filled(row, "question_id"), _filled(row, "question")),
+            Question(_filled(row, "answer_id"), row.cells["answer"]),
             parse_label(row),
         )
         for row in read_rows(path, _WIKIQA)
@@ -95,10 +95,15 @@ def read_answer_table(path: Path) -> dict[str, RankingTask]:
     return {split: _task("answers", path, part, everything) for split, part in splits.items()}
 
 
-def _hashed(row: Row, field: str) -> Question:
+def _filled(row: Row, field: str) -> str:
     if not row.cells[field]:
         raise DupqError(f"{row.place}: the {field} is empty. Fill it in or remove the row.")
-    return Question(fingerprint([row.cells[field]]), row.cells[field])
+    return row.cells[field]
+
+
+def _hashed(row: Row, field: str) -> Question:
+    text = _filled(row, field)
+    return Question(fingerprint([text]), text)
 
 
 def _task(

@@ -32,13 +32,12 @@ def parse_label(row: Row) -> bool:
 
 
 def recognises(path: Path) -> bool:
-    """Without a header, only the labels in the first column tell pairs from a table of posts."""
+    """Without a header, only a label in the first column tells pairs from a table of posts."""
     if not plain_name(path).endswith((".tsv", ".csv", ".txt")):
         return False
     try:
-        for row, _ in zip(read_rows(path, _LAYOUT), range(3), strict=False):
-            parse_label(row)
-    except DupqError:
+        parse_label(next(read_rows(path, _LAYOUT)))
+    except (DupqError, StopIteration):
         return False
     return True
 

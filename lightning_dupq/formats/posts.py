@@ -53,6 +53,11 @@ class TableOptions:
         return replace(POSTS, names=names, required=(*POSTS.required, *self.columns))
 
 
+def _id(cell: str) -> str:
+    """A data frame writes a column of numbers with gaps as 12.0."""
+    return cell[:-2] if re.fullmatch(r"\d+\.0", cell) else cell
+
+
 def to_questions(
     rows: Iterable[Row], date_format: str | None = None
 ) -> tuple[list[Question], list[Link]]:
@@ -60,7 +65,7 @@ def to_questions(
     places: dict[str, str] = {}
     texts, dates, links = [], [], []
     for place, cells in rows:
-        identifier = cells["id"]
+        identifier = _id(cells["id"])
         if not identifier:
             raise DupqError(f"{place}: the id is empty. Fill it in or remove the row.")
         if identifier in places:
@@ -71,7 +76,9 @@ def to_questions(
         places[identifier] = place
         texts.append((identifier, clean_title(cells["title"]), clean_body(cells["body"])))
         dates.append(cells["date"])
-        links += [(identifier, other) for other in re.findall(r"[^\s,;#]+", cells["duplicate_of"])]
+        links += [
+            (identifier, _id(other)) for other in re.findall(r"[^\s,;#]+", cells["duplicate_of"])
+        ]
     parsed = parse_dates(dates, list(places.values()), date_format)
     return [Question(*text, date) for text, date in zip(texts, parsed, strict=True)], links
 
@@ -82,4 +89,4 @@ def read_links(path: Path | None) -> Iterator[Link]:
         if not cells["duplicate"] or not cells["original"]:
             raise DupqError(f"{place}: a link needs two ids. Fill it in or remove the row.")
         if cells["score"] not in ("0", "0.0"):
-            yield cells["duplicate"], cells["original"]
+            yield _id(cells["duplicate"]), _id(cells["original"])

@@ -111,8 +111,8 @@ def _as_text(value: Any, place: str, depth: int = 0) -> str:
         return _as_text(value.get("text") or value.get("content"), place, depth + 1)
     if isinstance(value, list):
         return " ".join(_as_text(item, place, depth + 1) for item in value).strip()
-    if isinstance(value, float):  # a column of ids with gaps becomes floats in a data frame
-        return "" if math.isnan(value) else str(value).removesuffix(".0")
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(value)
     text = "" if value is None else str(value).strip()
     return text if text.isascii() else text.encode(errors="replace").decode()  # lone surrogates
 
@@ -144,9 +144,11 @@ def _parquet_records(path: Path) -> Iterator[tuple[str, Any]]:
         size = sum(group.total_byte_size for group in groups)
         files.check_expansion(path, size)
         files.check_size(path, size)
-        records = (record for batch in table.iter_batches(1024) for record in batch.to_pylist())
-        for number, record in enumerate(records, start=1):
-            yield f"{path}, row {number}", record
+        count = size = 0
+        for batch in table.iter_batches(64):  # the metadata counts a repeated value only once
+            files.check_expansion(path, size := size + batch.nbytes)
+            for record in batch.to_pylist():
+                yield f"{path}, row {(count := count + 1)}", record
     except (OSError, pyarrow.ArrowException) as error:
         raise DupqError(f"{path} is not readable Parquet ({error}). Export it again.") from error
 
@@ -184,8 +186,10 @@ def _find_header(text: str, path: Path, layout: Layout) -> tuple[str, int, list[
     if headers:
         number, delimiter, cells = min(headers, key=lambda found: found[0])
         return delimiter, number, cells
-    if layout.headerless:
-        delimiter = next((mark for mark in _DELIMITERS if mark in text[: 2**18]), "\t")
+    if width := len(layout.headerless):
+        delimiter = max(
+            samples, key=lambda mark: sum(len(cells) == width for _, cells in samples[mark])
+        )
         return delimiter, 0, [layout.names[name][0] for name in layout.headerless]
     closest: list[str] = max(
         (cells for sample in samples.values() for _, cells in sample[:5]),

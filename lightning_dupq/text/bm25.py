@@ -6,6 +6,8 @@ import bm25s
 import numpy as np
 import Stemmer
 
+from lightning_dupq.text.words import folded
+
 
 class BM25Index:
     def __init__(self, texts: Sequence[str], k1: float = 1.5, b: float = 0.75) -> None:
@@ -28,5 +30,9 @@ class BM25Index:
 def _terms(texts: Sequence[str]) -> list[list[str]]:
     stemmer = Stemmer.Stemmer("english")
     return bm25s.tokenize(
-        list(texts), stopwords="en", stemmer=stemmer, return_ids=False, show_progress=False
+        list(map(folded, texts)),
+        stopwords="en",
+        stemmer=stemmer,
+        return_ids=False,
+        show_progress=False,
     )

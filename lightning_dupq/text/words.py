@@ -1,6 +1,7 @@
 """Words, vocabularies and the overlap between two bodies of text."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -9,8 +10,13 @@ _WORD = re.compile(r"\w+")
 Trigrams = set[int]
 
 
+def folded(text: str) -> str:
+    """Lower case, with each accented letter in one piece however it was typed."""
+    return unicodedata.normalize("NFC", text).lower()
+
+
 def tokenize(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
+    return _WORD.findall(folded(text))
 
 
 def frequent_words(sentences: Iterable[Sequence[str]], min_count: int) -> list[str]:

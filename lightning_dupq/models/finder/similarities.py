@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
 
 from lightning_dupq.corpus import Question
-from lightning_dupq.text.words import tokenize
+from lightning_dupq.text.words import folded, tokenize
 
 Rows = Any  # a float32 array or a sparse matrix, one row per post
 
@@ -96,7 +96,7 @@ def character_counts(posts: Sequence[Question]) -> Rows:
     """The title's runs of 3 and 4 characters, which survive typos and suit any script."""
 
     def runs(title: str) -> list[str]:
-        words = [f" {word} " for word in title[:_MAX_TITLE_CHARS].lower().split()]
+        words = [f" {word} " for word in folded(title[:_MAX_TITLE_CHARS]).split()]
         return [word[i : i + n] for word in words for n in (3, 4) for i in range(len(word) - n + 1)]
 
     return _hashed(runs(post.title) for post in posts)
