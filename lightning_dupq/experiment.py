@@ -1,7 +1,6 @@
 """From a Hydra config to a finished run. The only module that knows Hydra."""
 
 import logging
-import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -18,11 +17,11 @@ from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue
 from pytorch_lightning import seed_everything
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_dupq import SAMPLE, console, training
 from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation.results import describe_result, read_result
-from lightning_dupq.storage import write_text
 
 log = logging.getLogger("lightning_dupq.experiment")
 
@@ -69,20 +68,16 @@ def run_config(
         raise DupqError(f"{folder} is not a run folder. Give resume= an earlier run's output_dir.")
     seed_everything(config.seed, verbose=False)
     data, model = build(config.data), build(config.model)
-    if int(os.environ.get("LOCAL_RANK", 0)) == 0:
-        data.test_tasks()  # wrong paths must not disturb what the folder holds
-        (folder / "result.json").unlink(missing_ok=True)
-        write_text(folder / "config.yaml", OmegaConf.to_yaml(config, resolve=True))
     logger = build(config.logger) if config.get("logger") else False
     make_trainer = partial(build(config.trainer, _partial_=True), logger=logger)
-    details = {"label": config.label or type(model).__name__}
-    return training.run(model, data, folder, make_trainer, config.fit, bool(config.resume), details)
+    resume = bool(config.resume)
+    return training.run(model, data, folder, make_trainer, config.fit, resume, _plain(config))
 
 
 def _resumed(config: DictConfig, earlier: Any, overrides: Sequence[str]) -> DictConfig:
     """The earlier run's config. Only the trainer and the data's place may change."""
-    changes = [o for o in overrides if not o.startswith(("resume=", "output_dir="))]
-    if all(change.startswith("trainer.") for change in changes):
+    changes = [o.lstrip("+") for o in overrides if not o.startswith(("resume=", "output_dir="))]
+    if all(change.startswith(("trainer.", "data.root=")) for change in changes):
         place = {"resume": True, "output_dir": config.output_dir}
         return cast(DictConfig, OmegaConf.merge(earlier, OmegaConf.from_dotlist(changes), place))
     for key in ("model", "data"):
@@ -129,12 +124,13 @@ def _job(config: DictConfig) -> bool:
             for source in job.runtime.config_sources
             if source.provider == "command-line"
         ]
-        command = [sys.executable, "-m", "lightning_dupq.experiment", *overrides, "hydra.mode=RUN"]
-        command += [f"output_dir='{folder}'", *(f"--config-dir={path}" for path in folders)]
+        command = [sys.executable, "-m", "lightning_dupq.experiment"]
+        command += [f"--config-dir={path}" for path in folders]
+        command += [*overrides, "hydra.mode=RUN", f"output_dir='{folder}'"]
         return subprocess.run(command, check=False).returncode == 0
     try:
         result = run_config(config, folder, overrides)
-    except (DupqError, OSError) as error:
+    except (DupqError, OSError, MisconfigurationException) as error:
         console.print_error(error)
         return False
     if result is not None:

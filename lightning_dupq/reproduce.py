@@ -12,7 +12,7 @@ import typer
 
 from lightning_dupq import console
 from lightning_dupq.data.downloads import download
-from lightning_dupq.data.forums import load_forum
+from lightning_dupq.data.forums import labelled_forums
 from lightning_dupq.errors import DupqError
 from lightning_dupq.experiment import compose
 from lightning_dupq.formats import find_forums
@@ -40,7 +40,7 @@ _CPU_SOURCES = 4
 # Smaller still than the `_cpu` experiments, since there may be a dozen targets.
 _CPU_OVERRIDES = {
     "ADA": [
-        "model/encoder/vectors=word2vec",
+        "model.encoder.vectors.subwords=false",
         "model.encoder.vectors.epochs=3",
         "trainer.max_epochs=3",
     ],
@@ -66,10 +66,8 @@ def make_plan(data: Path, profile: str) -> Plan:
     if profile == "paper" or present >= {*paper.sources, *paper.targets}:
         return Plan(list(paper.sources), list(paper.dev), list(paper.targets), table_9=True)
     # The best-labelled forums teach, the next one stops BERT-MAN, and the rest are scored.
-    links = {name: len(load_forum(data, name).links) for name in sorted(present)}
-    labelled = sorted(
-        filter(links.get, links), key=lambda name: (name in paper.targets, -links[name])
-    )
+    links = {forum.name: len(forum.links) for forum in labelled_forums(data)}
+    labelled = sorted(links, key=lambda name: (name in paper.targets, -links[name]))
     if len(labelled) < 2:
         raise DupqError(f"{data} needs at least two forums with duplicate labels. Set DATA=.")
     count = min(_CPU_SOURCES, len(labelled) // 2)

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 from pytorch_lightning import Trainer
-from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.callbacks import LambdaCallback
 
 from lightning_dupq import MINILM
 from lightning_dupq.corpus import Forum
@@ -19,7 +19,7 @@ from lightning_dupq.evaluation import Ranker, evaluate
 from lightning_dupq.evaluation.results import summarize, write_run
 from lightning_dupq.evaluation.triggering import choose_threshold
 from lightning_dupq.models import Finder, RankingModule
-from lightning_dupq.models.checkpoints import SafeCheckpointIO
+from lightning_dupq.models.checkpoints import MovableCheckpoint, SafeCheckpointIO
 from lightning_dupq.storage import write_text
 
 log = logging.getLogger(__name__)
@@ -32,51 +32,39 @@ def run(
     make_trainer: Callable[..., Trainer] = Trainer,
     fit: bool = True,
     resume: bool = False,
-    details: Mapping[str, Any] | None = None,
+    config: Mapping[str, Any] | None = None,
 ) -> dict[str, Any] | None:
     """Return what `result.json` holds; None on the DDP ranks that do not write it.
 
     `make_trainer` gets `callbacks` and `plugins`: pass a `functools.partial` of `Trainer`.
+    `config` is saved as `config.yaml`, and its `label` names the run in reports.
     """
-    started, folder = time.monotonic(), Path(folder)
+    started, folder, config = time.monotonic(), Path(folder), dict(config or {})
     tasks = data.test_tasks()  # so that bad test data fails before training, not after
-    protocol = {**data.protocol(), "checkpoint_chosen_by": None}
-    facts: dict[str, Any] = {}
     if isinstance(model, RankingModule):
-        # Lightning fires `best` first, so `last` remembers the best score for a resumed run.
-        best = ModelCheckpoint(
-            folder,
-            "best",
-            monitor=f"val/{data.monitor}",
-            mode="max",
-            save_weights_only=True,
-            save_on_train_epoch_end=False,
-            enable_version_counter=False,
-        )
-        last = ModelCheckpoint(
-            folder, "last", save_on_train_epoch_end=True, enable_version_counter=False
-        )
-        trainer = make_trainer(callbacks=[best, last], plugins=[SafeCheckpointIO()])
         if fit:
-            protocol["checkpoint_chosen_by"] = _fit(trainer, model, data, best, folder, resume)
-        elif data.triggering and model.threshold is None:
-            _require_dev(data)
-            trainer.validate(model, data, verbose=False)
-        checkpoint = folder / "best.ckpt" if fit else None
-        trainer.test(model, data, ckpt_path=checkpoint, verbose=False)
+            trainer = _fit(model, data, folder, make_trainer, resume, config)
+        else:
+            trainer = make_trainer(enable_checkpointing=False)
+            model.facts.pop("dev_metrics", None)  # they may be those of other data
+            if data.triggering and model.threshold is None:
+                _require_dev(data)
+                trainer.validate(model, data, verbose=False)
+        trainer.test(model, data, ckpt_path=folder / "best.ckpt" if fit else None, verbose=False)
         if not trainer.is_global_zero:
             return None
         evaluations, facts = model.test_evaluations, model.facts
     else:
-        if data.triggering:
-            _require_dev(data)
-            dev = evaluate(model, data.dev_tasks()[0], depth=1)
-            facts["threshold"] = choose_threshold(dev)
-            facts["dev_metrics"] = summarize([dev], facts["threshold"])
+        facts = _calibrate(model, data) if data.triggering else {}
         evaluations = [evaluate(model, task) for task in tasks]
     record = {
         "model": type(model).__name__,
-        "protocol": protocol | getattr(model, "protocol", dict)(),
+        "label": config.get("label") or type(model).__name__,
+        "protocol": {
+            **data.protocol(),
+            "checkpoint_chosen_by": facts.get("checkpoint_chosen_by"),
+            **getattr(model, "protocol", dict)(),
+        },
         "trained_on": facts.get("trained_on", {}),
         "dev_metrics": facts.get("dev_metrics", {}),
         "dev_monitor": data.monitor,
@@ -84,24 +72,29 @@ def run(
         "batch_size": data.batch_size,
         "seed": data.seed,
         "seconds": round(time.monotonic() - started, 1),
-        **(details or {}),
     }
+    _claim(folder, config)
     threshold = facts.get("threshold") if data.triggering else None
     return write_run(folder, evaluations, record, threshold)
 
 
 def evaluate_finder(finder: Finder, forum: Forum, candidates: str, folder: Path) -> dict[str, Any]:
     """What `dupq evaluate` does."""
-    flags = [flag for flag in ("fast", "tune") if getattr(finder, flag)]
+    options = {"model": finder.name, "fast": finder.fast, "tune": finder.tune}
+    flags = [flag for flag in ("fast", "tune") if options[flag]]
     label = " ".join(["finder", *[finder.name] * (finder.name != MINILM), *flags])
-    result = run(finder, OneForum(forum, candidates), folder, details={"label": label})
+    config = {"label": label, "source": forum.name, "candidates": candidates, **options}
+    result = run(finder, OneForum(forum, candidates), folder, config=config)
     assert result is not None
-    write_text(folder / "config.yaml", yaml.safe_dump({"source": forum.name, **result["protocol"]}))
     if forum.name in finder.fusion.learned_on:
-        log.warning(
-            "The fusion was learned on a forum named %s, so this figure may flatter it.", forum.name
-        )
+        log.warning("The fusion was learned on %s, so this figure may flatter it.", forum.name)
     return result
+
+
+def _claim(folder: Path, config: Mapping[str, Any]) -> None:
+    """Replace an earlier run's record. This comes late, so that a typo destroys nothing."""
+    (folder / "result.json").unlink(missing_ok=True)
+    write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False))
 
 
 def _require_dev(data: RankingData) -> None:
@@ -109,22 +102,51 @@ def _require_dev(data: RankingData) -> None:
         raise DupqError("Triggering chooses its threshold on dev data. Add the dev file.")
 
 
+def _calibrate(model: Ranker, data: RankingData) -> dict[str, Any]:
+    _require_dev(data)
+    dev = evaluate(model, data.dev_tasks()[0], depth=1)
+    threshold = choose_threshold(dev)
+    return {"threshold": threshold, "dev_metrics": summarize([dev], threshold)}
+
+
 def _fit(
-    trainer: Trainer,
     model: RankingModule,
     data: RankingData,
-    best: ModelCheckpoint,
     folder: Path,
+    make_trainer: Callable[..., Trainer],
     resume: bool,
-) -> str:
-    """Train, leave `best.ckpt`, and return what chose it."""
+    config: Mapping[str, Any],
+) -> Trainer:
+    """Train, and leave `best.ckpt` and `last.ckpt`."""
     if data.triggering:
         _require_dev(data)
-    last = folder / "last.ckpt"
-    trainer.fit(model, data, ckpt_path=last if resume and last.exists() else None)
-    if best.best_model_path:
-        return data.checkpoint_chosen_by
-    if data.dev_tasks():  # training ended before its first validation
-        trainer.validate(model, data, verbose=False)
-    trainer.save_checkpoint(folder / "best.ckpt", weights_only=True)
-    return "last_step"
+    resume = resume and (folder / "last.ckpt").exists()
+
+    def start(trainer: Trainer, _: RankingModule) -> None:
+        if trainer.is_global_zero:
+            for name in () if resume else ("best.ckpt", "last.ckpt"):
+                (folder / name).unlink(missing_ok=True)  # a resume would take them for ours
+            _claim(folder, config)
+
+    # Lightning fires `best` first, so `last` remembers the best score for a resumed run.
+    best = MovableCheckpoint(
+        folder,
+        "best",
+        monitor=f"val/{data.monitor}",
+        mode="max",
+        save_weights_only=True,
+        save_on_train_epoch_end=False,
+        enable_version_counter=False,
+    )
+    last = MovableCheckpoint(
+        folder, "last", save_on_train_epoch_end=True, enable_version_counter=False
+    )
+    callbacks = [LambdaCallback(on_train_start=start), best, last]
+    trainer = make_trainer(callbacks=callbacks, plugins=[SafeCheckpointIO()])
+    trainer.fit(model, data, ckpt_path=folder / "last.ckpt" if resume else None)
+    if not best.best_model_path:
+        if data.dev_tasks():  # training ended before its first validation
+            trainer.validate(model, data, verbose=False)
+        model.facts["checkpoint_chosen_by"] = "last_step"
+        trainer.save_checkpoint(folder / "best.ckpt", weights_only=True)
+    return trainer

@@ -66,11 +66,24 @@ def test_the_targets_labels_do_not_touch_the_weights(root, tmp_path, capsys):
 def test_a_resumed_run_equals_an_uninterrupted_one(root, tmp_path, limit, part, whole):
     overrides = [*SMALL, f"data.root={root}", "model/miner=random", "trainer.max_epochs=9"]
     train(tmp_path / "whole", *overrides, f"trainer.{limit}={whole}")
-    train(tmp_path / "parts", *overrides, f"trainer.{limit}={part}")
+    train(tmp_path / "moved", *overrides, f"trainer.{limit}={part}")
+    (tmp_path / "moved").rename(tmp_path / "parts")
     train(tmp_path / "parts", f"resume={tmp_path / 'parts'}", f"trainer.{limit}={whole}")
     with pytest.raises(DupqError, match=r"another model\.lr"):
         train(tmp_path / "parts", *overrides, "resume=true", "model.lr=1")
     assert_close(weights(tmp_path / "parts/last.ckpt"), weights(tmp_path / "whole/last.ckpt"))
+
+
+def test_a_moved_run_keeps_its_best_checkpoint_and_a_typo_destroys_nothing(root, tmp_path):
+    overrides = [*SMALL, f"data.root={root}", "model.lr=0"]  # so no later epoch is better
+    train(tmp_path / "old", *overrides, "trainer.max_epochs=1")
+    folder = (tmp_path / "old").rename(tmp_path / "new")
+    result = train(folder, f"resume={folder}", f"data.root={root}", "trainer.max_epochs=2")
+    assert result["steps"] == 4
+    before = {path: path.read_bytes() for path in folder.glob("*.*")}
+    with pytest.raises(DupqError, match="no forum 'typo'"):
+        train(folder, *overrides, "data.source=typo")
+    assert before == {path: path.read_bytes() for path in folder.glob("*.*")}
 
 
 @pytest.mark.parametrize("weight", [0, 0.5])
@@ -122,6 +135,7 @@ def test_epochs_differ_and_cover_the_pairs(root):
 def test_auto_takes_the_labelled_forum_with_most_overlap(root, caplog):
     write_folder(root, replace(TARGET, name="twin"))
     write_folder(root, replace(TARGET, name="a_twin_without_labels", links=()))
+    (root / "answers.csv").write_text("question,answer\na,b\n")
     with caplog.at_level(logging.INFO, "lightning_dupq"):
         assert ForumPair(root, "target").source.name == "twin"
     assert "1.0000  twin" in caplog.text

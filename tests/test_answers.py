@@ -132,7 +132,7 @@ def test_collapse_is_reported(root, caplog):
     "overrides",
     [
         ["model=answer_selector", "model/loss=softmax", "model/encoder=max_min_pooling"],
-        ["model=ada", "model/encoder=max_pooling", "model/miner=semi_hard"],
+        ["experiment=ada_cpu", "data=sample", "model/encoder=max_pooling", "model/miner=semi_hard"],
     ],
 )
 def test_parts_swap_between_methods_on_a_forum(tmp_path, overrides):

@@ -19,6 +19,7 @@ OWN = "Why is my bread flat?"
         f"<!-- End of automatically inserted text -->\n\n{OWN}",
         f"\r\nPossible Duplicates:\r\nLeak one?\r\nLeak two\r\n\r\n{OWN}\r\n",
         f"{OWN}\n\nPossible duplicate of:\nLeak\n\n",
+        f"> **This question already has an answer here**:\n\n> [Leak](http://x/1)\n\n{OWN}",
         f"Possible Duplicate: Does it leak? {OWN}",
     ],
 )

@@ -98,6 +98,12 @@ def test_add_encodes_only_what_changed_and_equals_a_rebuild(saved, tiny_bert):
     assert found(Index.load(saved)) == found(Index.build(posts, Finder(tiny_bert)))
 
 
+def test_an_export_of_titles_erases_no_body(saved):
+    index = Index.load(saved)
+    assert index.add(Question(post.id, post.title) for post in POSTS[:40]) == 0
+    assert index.search(POSTS[0].text)[0].post == POSTS[0]
+
+
 def test_a_growing_index_gains_views(saved):
     index = Index.load(saved)
     index.add(make_forum(size=520))

@@ -52,6 +52,7 @@ VARIANTS = {
     "day first": table(dates="%d/%m/%Y %H:%M").encode(),
     "month first": table(dates="%m/%d/%y %I:%M %p").encode(),
     "dots": table(dates="%d.%m.%Y %H:%M").encode(),
+    "JavaScript": table(dates="%a %b %d %Y %H:%M:%S GMT+0000 (UTC)").encode(),
     "words": table(dates="%B %d, %Y %H:%M").encode(),
 }
 
@@ -102,6 +103,20 @@ def test_jira_links_become_labels(tmp_path):
         ("A-3", "A-1"),
         ("A-3", "A-2"),
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "message"),
+    [
+        ("a.json", '{"id": [1, 2], "title": ["a", "b"]}', "the id is a list"),
+        ("a.json", '{"id": 1, "title": "a", "body": {"raw": "b"}}', "found an object"),
+        ("a.json", '{"id": 1, "title": "a", "date": "23-12-30"}', "day or the year first"),
+        ("a.tsv", "1\t\tb", "line 1: a question is empty"),
+    ],
+)
+def test_what_could_be_misread_is_refused(tmp_path, name, line, message):
+    with pytest.raises(DupqError, match=message):
+        read_forum(write_lines(tmp_path / name, [line]))
 
 
 def test_links_that_a_data_frame_wrote_as_floats(tmp_path):

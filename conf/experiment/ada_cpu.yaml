@@ -2,14 +2,9 @@
 # ADA for two cores. Held-out source pairs choose the checkpoint.
 defaults:
   - override /model: ada
+  - override /model/encoder: bilstm_small
   - override /model/miner: hardest
   - override /data: forum_pair
-
-model:
-  encoder:
-    embedding_dim: 100
-    vectors:
-      smoothing: 1e-3
 
 data:
   dev_size: 4000

@@ -6,8 +6,6 @@ defaults:
 
 model:
   shard_optimizer: true
-  encoder:
-    recompute: true
 
 trainer:
   max_epochs: 10

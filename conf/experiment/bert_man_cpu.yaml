@@ -2,13 +2,10 @@
 # MAN with two-layer BERTs, reranking BM25's top 20.
 defaults:
   - override /model: man
+  - override /model/encoder: bert_pair_small
   - override /data: multi_forum
 
 model:
-  encoder:
-    name: google/bert_uncased_L-2_H-128_A-2
-    trained_layers: 2
-    max_tokens: 32
   head:
     dropout: 0.1
   adversary:

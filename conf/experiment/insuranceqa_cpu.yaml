@@ -1,10 +1,7 @@
 # @package _global_
 defaults:
   - insuranceqa
-
-model:
-  encoder:
-    embedding_dim: 2000
+  - override /model/encoder: max_pooling_wide
 
 data:
   small_dev: true

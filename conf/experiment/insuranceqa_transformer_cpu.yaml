@@ -1,14 +1,11 @@
 # @package _global_
 defaults:
   - insuranceqa
-  - override /model/encoder: minilm
+  - override /model/encoder: minilm_small
   - override /model/loss: softmax
 
 model:
   lr: 2e-4
-  encoder:
-    trained_layers: 2
-    max_tokens: 80
 
 data:
   small_dev: true

@@ -74,7 +74,7 @@ class PairSet:
     def batch(
         self, rows: Sequence[int], negatives: int, rng: np.random.Generator, unanswerable: int = 0
     ) -> PairBatch:
-        """These pairs and some `unanswerable` questions, each with up to `negatives` from its pool."""
+        """These pairs and some `unanswerable` questions, with `negatives` from each pool."""
         pairs = [self.pairs[row] for row in rows]
         candidates = [pair.positive for pair in pairs]
         asked = [(pair.query, pair.pool) for pair in pairs]

@@ -107,6 +107,8 @@ def download(name: str, root: str | Path = "data", mirror: str | None = None) ->
         raise DupqError(f"Unknown data set {name!r}. Choose from {', '.join(DATASETS)}.")
     dataset, folder = DATASETS[name], Path(root) / name
     log.info("Fetching %s (%s) into %s.", name, dataset.licence, folder)
+    if folder.is_dir() and any(folder.iterdir()):
+        log.info("What is there already is kept. To fetch all of it anew, delete %s.", folder)
     for relative, checksum in dataset.files.items():
         url = f"{(mirror or dataset.address).rstrip('/')}/{relative}"
         if not relative.endswith((".zip", ".tar.gz")):

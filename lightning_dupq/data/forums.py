@@ -1,7 +1,7 @@
 """What the forum data modules do with a forum: load it, split its labels, draw its negatives."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +20,16 @@ log = logging.getLogger(__name__)
 
 def load_forum(root: str | Path, name: str) -> Forum:
     return replace(read_forum(locate_forum(root, str(name))), name=str(name))
+
+
+def labelled_forums(root: str | Path, but: str = "") -> Iterator[Forum]:
+    """One at a time. `root` may also hold tables that are no forums, such as answer data."""
+    for name in find_forums(root):
+        try:
+            if name != but and (forum := load_forum(root, name)).links:
+                yield forum
+        except DupqError as error:
+            log.warning("Skipping %s: %s", name, error)
 
 
 def load_source(root: str | Path, name: str) -> Forum:
@@ -48,8 +58,11 @@ def closest_source(root: str | Path, target: Forum, among: Sequence[str] | None)
             "overlaps", key, lambda: np.array(jaccard(target_trigrams, trigrams(texts)))
         ).item()
 
-    others = (load_forum(root, name) for name in among or find_forums(root) if name != target.name)
-    overlaps = {forum.name: overlap(forum) for forum in others if forum.links}
+    others: Iterator[Forum] = (
+        load_source(root, name) for name in among or () if name != target.name
+    )
+    others = others if among else labelled_forums(root, but=target.name)
+    overlaps = {forum.name: overlap(forum) for forum in others}
     if not overlaps:
         raise DupqError(
             f"{root} has no other forum with duplicate labels. Add one, or split the target's "

@@ -52,6 +52,7 @@ def _infer(column: pd.Series, places: Sequence[str]) -> pd.Series:
             return pd.to_datetime(numbers, unit=unit, origin=origin, utc=True).dt.round("s")
     iso = _parse(column, "ISO8601").dropna()
     rest = column.drop(iso.index).str[:80].str.replace(_ZONE_NAME, "", regex=True)
+    rest = rest.str.replace(r"(?:GMT|UTC)(?=[+-])| \(.*\)$", "", regex=True)  # JavaScript's
     rest = rest.where(rest.str.contains(_HAS_YEAR), "")  # "10:30" would be read as today
     year_last = rest.str.match(_DAY_AND_MONTH)
     parts = [
@@ -80,5 +81,10 @@ def _is_day_first(column: pd.Series, places: Sequence[str]) -> bool:
         raise DupqError(
             f"{places[ambiguous]}: the date {column[ambiguous]!r} is ambiguous: it could have the "
             f"day or the month first. {_FIX}"
+        )
+    if True in evidence and re.match(r"\d\d-\d\d-\d\d\b", column[row := evidence[True]]):
+        raise DupqError(
+            f"{places[row]}: the date {column[row]!r} is ambiguous: it could have the day or the "
+            f"year first. {_FIX}"
         )
     return True in evidence

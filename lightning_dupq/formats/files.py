@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import logging
 import zlib
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 from charset_normalizer import from_bytes
 
 from lightning_dupq.errors import DupqError
+
+log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 2 * 2**30  # for files read whole; Stack Exchange dumps are streamed
 MAX_POST_CHARS = 10_000_000
@@ -83,6 +86,8 @@ def decode(data: bytes, path: Path) -> str:
     ).best()
     if match is None:
         raise DupqError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
+    if match.encoding == "cp1252":
+        log.warning("Reading %s as Windows-1252. If letters look wrong, save it as UTF-8.", path)
     return str(match).removeprefix("\ufeff")
 
 

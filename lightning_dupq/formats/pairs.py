@@ -47,6 +47,8 @@ def read(path: Path, name: str, options: TableOptions) -> Forum:
     links = []
     for row in read_rows(path, _LAYOUT):
         titles = [clean_title(row.cells[side]) for side in ("first", "second")]
+        if not all(titles):
+            raise DupqError(f"{row.place}: a question is empty. Fill it in or remove the row.")
         # The file has no ids. Hashes of the text do not depend on the order of the rows.
         first, second = (Question(fingerprint([title]), title) for title in titles)
         questions |= {first.id: first, second.id: second}

@@ -95,6 +95,8 @@ def _row(
 ) -> Row:
     cells = dict.fromkeys(layout.names, "")
     for name, positions in columns.items():
+        if name == "id" and isinstance(values[positions[0]], list):
+            raise DupqError(f"{place}: the id is a list. Export one record per post.")
         texts = [text for column in positions if (text := _as_text(values[column], place))]
         if len(set(texts)) > 1 and name not in layout.repeatable:
             raise DupqError(f"{place}: two columns give the {name}. Remove or rename one.")
@@ -108,9 +110,13 @@ def _as_text(value: Any, place: str, depth: int = 0) -> str:
     if depth > files.MAX_NESTING:
         raise DupqError(f"{place}: nested over {files.MAX_NESTING} levels deep. Export plain text.")
     if isinstance(value, dict):  # JIRA Cloud's rich text keeps its words under these two keys
+        if value and not value.keys() & {"text", "content", "type"}:
+            raise DupqError(f"{place}: expected text and found an object. Export plain text.")
         return _as_text(value.get("text") or value.get("content"), place, depth + 1)
     if isinstance(value, list):
         return " ".join(_as_text(item, place, depth + 1) for item in value).strip()
+    if isinstance(value, bytes):
+        return value.decode(errors="replace").strip()
     if isinstance(value, float):
         return "" if math.isnan(value) else str(value)
     text = "" if value is None else str(value).strip()
@@ -144,7 +150,7 @@ def _parquet_records(path: Path) -> Iterator[tuple[str, Any]]:
         size = sum(group.total_byte_size for group in groups)
         files.check_expansion(path, size)
         files.check_size(path, size)
-        count = size = 0
+        count, size = 0, 0
         for batch in table.iter_batches(64):  # the metadata counts a repeated value only once
             files.check_expansion(path, size := size + batch.nbytes)
             for record in batch.to_pylist():

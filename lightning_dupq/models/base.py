@@ -59,11 +59,16 @@ class RankingModule(Part, LightningModule):
             self._assembled = True
         if stage == "fit":
             self.facts["trained_on"] = self.data.training_fingerprints()
+            self.facts["checkpoint_chosen_by"] = self.data.checkpoint_chosen_by
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        # Dropout and random miners then repeat after a resume, and miners agree across ranks.
-        step = (self.data.seed, batches_done(self.trainer))
-        torch.manual_seed(int(fingerprint(step)[:12], 16))
+        self.reseed()
+
+    def reseed(self) -> None:
+        """From the step's number, so that chance repeats after a resume and on every rank."""
+        if self._trainer is not None:
+            step = (self.data.seed, batches_done(self.trainer))
+            torch.manual_seed(int(fingerprint(step)[:12], 16))
 
     def scorer(self, task: RankingTask) -> Scorer:
         # Dev and test often share their candidates, and encoding those is most of the work.
@@ -115,6 +120,8 @@ class RankingModule(Part, LightningModule):
         def shapes(state: Mapping[str, Any]) -> dict[str, Any]:
             return {key: value.shape for key, value in state.items() if isinstance(value, Tensor)}
 
+        if self.trainer.state.fn == "fit" and "optimizer_states" not in checkpoint:
+            raise DupqError("Training resumes from last.ckpt; best.ckpt holds only the weights.")
         if shapes(checkpoint["state_dict"]) != shapes(self.state_dict()):
             raise DupqError(
                 "The checkpoint comes from another model or other data. Repeat the overrides of "
@@ -163,5 +170,6 @@ def adam(
     if sharded:
         from torch.distributed.optim import ZeroRedundancyOptimizer  # slow to import
 
-        return ZeroRedundancyOptimizer(settings, torch.optim.Adam, fused=True)
+        # Not fused: on resuming, ZeRO puts the step counts on the CPU, which fused Adam rejects.
+        return ZeroRedundancyOptimizer(settings, torch.optim.Adam)
     return torch.optim.Adam(settings, fused=True)

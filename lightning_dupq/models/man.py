@@ -59,12 +59,13 @@ class MAN(RankingModule):
         self.check_memory = check_memory
 
     def setup(self, stage: str) -> None:
-        if stage == "fit" and not self._assembled:
+        if not self._assembled:
             data = self.data
             if not isinstance(data, MultiForum):
                 raise DupqError("MAN trains on several forums. Use data=multi_forum.")
             self.facts |= {"sources": list(data.sources), "domains": data.domains}
-            self._check_memory(data)
+            if stage == "fit":
+                self._check_memory(data)
         super().setup(stage)
 
     def _check_memory(self, data: MultiForum) -> None:

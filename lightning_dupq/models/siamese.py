@@ -31,6 +31,7 @@ class Siamese(RankingModule):
             raise DupqError("This model trains on one source. Use data=forum_pair or answer data.")
         vectors = encode_across_ranks(self.encoder, [*batch.queries, *batch.candidates])
         similarities = cosine(*vectors.split([len(batch.queries), len(batch.candidates)]))
+        self.reseed()  # dropout drew differently on each rank, and all must mine alike
         scores = Scores.mine(similarities, batch.known.to(self.device), self.miner)
         loss = self.loss(scores)
         self.log_training(loss=loss, gap=scores.gap())

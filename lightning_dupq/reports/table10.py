@@ -1,5 +1,6 @@
 """Our MAP per forum beside Table 10 of Poerner & Schütze 2019, as Markdown, CSV and a figure."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from lightning_dupq.reports.figures import literal, save
 from lightning_dupq.reports.runs import load_groups
 from lightning_dupq.reports.statistics import mean_interval
 from lightning_dupq.storage import write_text
+
+log = logging.getLogger(__name__)
 
 # forum: (ADA, BERT-MAN), from Table 10 of the paper's supplement
 _TABLE_10 = {
@@ -83,8 +86,8 @@ def _read(folder: Path) -> dict[str, Cell]:
                 if task["metrics"]:
                     interval = mean_interval(run.per_query("map", forum))
                     cells[forum] = Cell(task["metrics"]["map"], *interval)
-        except DupqError:
-            continue  # a damaged run shows as missing
+        except DupqError as error:
+            log.warning("%s To do so, delete %s.", error, path)
     return cells
 
 

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -90,14 +91,17 @@ class Index:
         old = self._catalogue
         entries = {post.id: (post, row) for row, post in enumerate(old.posts)}
         fresh: list[Question] = []
-        for post in _checked(posts):
+        posts = _checked(posts)
+        has_bodies = any(post.body for post in posts)
+        for post in posts:
             known, row = entries.get(post.id, (None, -1))
+            if known:  # an export without bodies or dates must not erase those that we have
+                body = post.body if has_bodies else known.body
+                post = replace(post, body=body, date=post.date or known.date)
             if known is None or (known.title, known.body) != (post.title, post.body):
                 row = len(old.posts) + len(fresh)
                 fresh.append(post)
-            # An export without dates must not erase those that the index has.
-            date = post.date or (known.date if known else None)
-            entries[post.id] = Question(post.id, post.title, post.body, date), row
+            entries[post.id] = post, row
         merged = posting_order(post for post, _ in entries.values())
         if merged == tuple(old.posts):
             return 0

@@ -16,7 +16,8 @@ _HTML_NOTICE = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _MARKDOWN_NOTICE = re.compile(
-    rf"^>[ *]{{0,6}}{_HEADING}\**:.*(?:\n>.*)*(?:\s*<!-- End of automatically inserted text -->)?",
+    rf"^>[ *]{{0,6}}{_HEADING}\**:.*(?:\n>.*|\n\n> {{0,4}}\[.*)*"
+    r"(?:\s*<!-- End of automatically inserted text -->)?",
     re.IGNORECASE | re.MULTILINE,
 )
 # Titles follow one a line up to an empty line. Without that end, only the first is surely a title.

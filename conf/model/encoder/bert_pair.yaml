@@ -3,3 +3,4 @@ defaults:
 
 trained_layers: null
 max_tokens: 128  # a side
+recompute: true

@@ -1,0 +1,5 @@
+defaults:
+  - bilstm
+  - override vectors: weighted_fasttext
+
+embedding_dim: 100

@@ -1,0 +1,7 @@
+defaults:
+  - lstm_cnn
+  - override vectors: weighted_word2vec
+
+hidden: 48
+filters: 100
+max_tokens: 64

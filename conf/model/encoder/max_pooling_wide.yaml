@@ -1,0 +1,4 @@
+defaults:
+  - max_pooling
+
+embedding_dim: 2000

@@ -1,0 +1,4 @@
+defaults:
+  - fasttext
+
+smoothing: 1e-3

@@ -1,0 +1,4 @@
+defaults:
+  - word2vec
+
+smoothing: 1e-3
