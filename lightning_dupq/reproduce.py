@@ -80,7 +80,7 @@ def commands(plan: Plan, profile: str) -> dict[str, list[str]]:
     """The overrides of each row of the table."""
 
     def listed(names: list[str]) -> str:
-        return ",".join(f"'{name}'" for name in names)
+        return ",".join(f'"{name}"' for name in names)
 
     suffix = "_cpu" if profile == "cpu" else ""
     smaller = _CPU_OVERRIDES if profile == "cpu" else {"ADA": [], "BERT-MAN": []}
@@ -129,7 +129,7 @@ def reproduce(
         if all((folders[model] / name / "result.json").exists() for name in expected):
             print(f"{model} is finished already.")
             continue
-        overrides += [f"data.root='{data}'", f"output_dir='{folders[model]}'", "resume=true"]
+        overrides += [f'data.root="{data}"', f'output_dir="{folders[model]}"', "resume=true"]
         overrides += shlex.split(extra.get(model, ""))
         print(f"\n{model}: dupq-train {shlex.join(overrides)}", flush=True)
         # A failed run leaves no result.json, which is how the table learns of it.
