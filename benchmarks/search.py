@@ -29,8 +29,8 @@ def _peer():
 
 
 def encoding():
-    """all-MiniLM-L6-v2 on every eighth post of jqueryui"""
-    posts, encoder = forum("jqueryui").questions[::8], Finder().models.encoder.cpu()
+    """all-MiniLM-L6-v2 on every 26th post of jqueryui"""
+    posts, encoder = forum("jqueryui").questions[::26], Finder().models.encoder.cpu()
     peer, vectors = _peer(), {}
     theirs = seconds(lambda: vectors.update(peer=peer(posts)))
     print(f"  SentenceTransformer.encode: {theirs:.1f} s")
