@@ -13,7 +13,8 @@ from lightning_dupq.models import BM25, load_checkpoint
 def main() -> None:
     console.start()
     logging.getLogger("lightning_dupq").setLevel(logging.WARNING)
-    config = compose(["experiment=demo"])
+    # The few dev pairs would be ranked perfectly at once, and choose an untrained checkpoint.
+    config = compose(["experiment=demo", "data.dev_share=0"])
     print(f"Training ADA on {config.data.source}, and adapting to {config.data.target} ...")
     with tempfile.TemporaryDirectory() as folder:
         run_config(config, Path(folder))

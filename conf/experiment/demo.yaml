@@ -2,7 +2,6 @@
 # What `make demo` runs: ADA on the bundled sample, in seconds.
 defaults:
   - override /model: ada
-  - override /model/miner: hardest
   - override /data: sample
 
 model:
@@ -11,6 +10,7 @@ model:
     hidden: 64
     vectors:
       epochs: 100  # the sample has so little text
+      smoothing: 1e-2
 
 trainer:
   max_epochs: 10
