@@ -17,7 +17,7 @@ from lightning_dupq.escaping import markdown_table
 from lightning_dupq.evaluation import evaluate
 from lightning_dupq.evaluation.metrics import RankingMetrics
 from lightning_dupq.formats import read_forum
-from lightning_dupq.models import BM25, Finder
+from lightning_dupq.models import BM25, MVDASE, Finder
 from lightning_dupq.models.finder.catalogue import VIEWS
 from lightning_dupq.models.finder.fusion import Examples, Fusion, fit_weights
 from lightning_dupq.reports.statistics import mean_interval
@@ -31,6 +31,17 @@ class EncoderAlone:
 
     def scorer(self, task):
         return lambda rows: self.vectors[[task.selves[row] for row in rows]] @ self.vectors.T
+
+
+class EncodedMVDASE(MVDASE):
+    """On the vectors that the catalogue has already."""
+
+    def __init__(self, catalogue):
+        super().__init__()
+        self.rows = catalogue.similarities["encoder"].rows
+
+    def _encoded(self, name, task):
+        return np.concatenate([self.rows, self.rows[list(task.selves)]])
 
 
 def average_precisions(catalogue, task, weight_sets):
@@ -70,17 +81,16 @@ def main(out, scored):
         ours, *reduced = average_precisions(
             catalogue, task, [fusion.weights(catalogue.views), *refits]
         )
-        bm25, minilm = (
-            evaluate(m, task, 1).per_query["map"] for m in (BM25(), EncoderAlone(catalogue))
-        )
+        peers = BM25(), EncodedMVDASE(catalogue), EncoderAlone(catalogue)
+        bm25, mv_dase, minilm = (evaluate(peer, task, 1).per_query["map"] for peer in peers)
         interval = "{:+.3f} to {:+.3f}".format(*mean_interval(ours - minilm))
-        means = [f"{values.mean():.3f}" for values in (bm25, minilm, ours)]
+        means = [f"{values.mean():.3f}" for values in (bm25, mv_dase, minilm, ours)]
         rows.append([name, str(len(ours)), *means, f"{ours.mean() / minilm.mean():.2f}", interval])
         losses = {
             v: f"{(r - ours).mean():+.3f}" for v, r in zip(catalogue.views, reduced, strict=True)
         }
         ablations.append([name, *(losses.get(view, "dropped") for view in VIEWS)])
-    header = ["forum", "queries", "BM25", "MiniLM", "finder", "ratio", "difference, 95%"]
+    header = ["forum", "queries", "BM25", "MV-DASE", "MiniLM", "finder", "ratio", "difference, 95%"]
     print(markdown_table(header, rows), markdown_table(["without", *VIEWS], ablations), sep="\n")
 
 

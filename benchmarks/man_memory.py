@@ -1,6 +1,7 @@
-"""Peak memory and time per step of 13 real bert-base-uncased encoders over 24 forums.
+"""Peak memory and time per step of 13 bert-base encoders over 24 forums, on a GPU if there is one.
 
-python -m benchmarks.man_memory [OVERRIDE...]. The forums are 24 slices of jqueryui.
+python -m benchmarks.man_memory [OVERRIDE...] takes three steps of `experiment=bert_man`. The forums
+are 24 slices of jqueryui.
 """
 
 import sys
@@ -8,38 +9,49 @@ import tempfile
 import time
 from pathlib import Path
 
+import torch
 from pytorch_lightning import Callback
 
 from benchmarks.common import forum, peak_gb
 from lightning_dupq import console
 from lightning_dupq.corpus import Forum
 from lightning_dupq.experiment import build, compose
-from tests.builders import quiet_trainer, write_folder
+from tests.builders import write_folder
 
 
 class Stopwatch(Callback):
     def on_train_batch_start(self, *arguments):
         self.started = time.perf_counter()
 
-    def on_train_batch_end(self, *arguments):
-        print(
-            f"step: {time.perf_counter() - self.started:.0f} s, peak {peak_gb():.1f} GB", flush=True
-        )
+    def on_train_batch_end(self, trainer, model, *arguments):
+        memory = f"peak {peak_gb():.1f} GB"
+        if model.device.type == "cuda":
+            torch.cuda.synchronize()
+            memory += f", and {torch.cuda.max_memory_allocated() / 1e9:.1f} GB on the GPU"
+        print(f"step: {time.perf_counter() - self.started:.2f} s, {memory}", flush=True)
+
+    def on_train_end(self, trainer, model):
+        posts = forum("jqueryui").questions
+        pairs = [(posts[0], post) for post in posts[: 4096 if model.device.type == "cuda" else 16]]
+        with trainer.precision_plugin.forward_context():
+            model.score_pairs(pairs[:16])
+            started = time.perf_counter()
+            model.score_pairs(pairs).cpu()
+        print(f"ranking: {len(pairs) / (time.perf_counter() - started):,.0f} pairs a second")
 
 
 console.start()
 with tempfile.TemporaryDirectory() as root:
-    settings = [
-        "model.encoder.trained_layers=2",
-        "model.discriminator_steps=1",
-        "model.encoder.max_tokens=32",
+    brief = [
+        "trainer.max_steps=3",
+        "+trainer.limit_val_batches=0",
+        "trainer.enable_progress_bar=false",
     ]
-    config = compose(["experiment=bert_man", f"data.root={root}", *settings, *sys.argv[1:]])
+    config = compose(["experiment=bert_man", f"data.root={root}", *brief, *sys.argv[1:]])
     for number, name in enumerate([*config.data.sources, *config.data.targets]):
         posts = forum("jqueryui").questions[number::24]
         links = [(posts[n + 1].id, posts[n].id) for n in range(0, 20, 2)]  # any will do for timing
         write_folder(Path(root), Forum.build(name, posts, links))
-    trainer = quiet_trainer(
-        max_steps=2, limit_val_batches=0, enable_checkpointing=False, callbacks=[Stopwatch()]
-    )
+    make_trainer = build(config.trainer, _partial_=True)
+    trainer = make_trainer(logger=False, enable_checkpointing=False, callbacks=[Stopwatch()])
     trainer.fit(build(config.model), build(config.data))

@@ -159,6 +159,24 @@ def write_tiny_bert(folder, hidden=16, layers=2, dropout=0.1):
     return folder
 
 
+def write_small_data(root):
+    """Everything that the `_cpu` experiments read."""
+    data = compose(["experiment=bert_man_cpu"]).data
+    for seed, name in enumerate([*data.sources, *data.dev, *data.targets]):
+        write_folder(root / "forums", make_forum(name, seed=seed))
+    return write_answer_sets(root)
+
+
+def small_overrides(experiment, root, bert):
+    """Point an experiment at `write_small_data`'s folder and a tiny BERT."""
+    folder = root / experiment.partition("_")[0]
+    overrides = [f"experiment={experiment}"]
+    if "name" in compose(overrides).model.encoder:
+        overrides.append(f"model.encoder.name={bert}")
+    overrides.append(f"data.root={folder if folder.exists() else root / 'forums'}")
+    return overrides + ["data.target=cs"] * (experiment == "ada_cpu")
+
+
 def train(folder, *overrides):
     """`python train.py OVERRIDES` without starting a process."""
     quiet = ["trainer.enable_progress_bar=false", "trainer.accelerator=cpu"]

@@ -22,6 +22,13 @@ def tiny_bert(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def small_data(tmp_path_factory):
+    from tests.builders import write_small_data
+
+    return write_small_data(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="session")
 def real_data():
     folder = Path(__file__).parents[2] / "shared" / "data"
     if not folder.is_dir():

@@ -145,3 +145,13 @@ def test_glove_and_vec_files(tmp_path, header):
     assert source([], ["2", "milk", "tea"], 2).tolist() == [[3, 4], [0, 0], [1, 2]]
     with pytest.raises(DupqError, match=r"v\.txt, line \d: expected 3 numbers.*embedding_dim"):
         source([], ["tea"], 3)
+
+
+@pytest.mark.parametrize("pooling", ["mean", "first"])
+def test_a_core_per_bucket_gives_the_plain_vectors(tiny_bert, pooling):
+    encoder, threads = encoders.Transformer(tiny_bert, pooling), torch.get_num_threads()
+    encoder.prepare()
+    posts = make_forum(size=100 * threads).questions  # over two buckets a thread
+    threaded = encoder.embed(posts)
+    assert (encoder.training, torch.get_num_threads()) == (True, threads)
+    assert_close(threaded, torch.nn.functional.normalize(encoder.eval()(posts)))

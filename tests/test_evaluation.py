@@ -14,6 +14,7 @@ from lightning_dupq.evaluation.metrics import RankingMetrics
 from lightning_dupq.evaluation.trec import write_trec
 from lightning_dupq.evaluation.triggering import choose_threshold, triggering_metrics
 from lightning_dupq.nn.similarity import cosine
+from tests.builders import python, write_lines
 
 TREC_NAMES = {
     "map": "map",
@@ -126,3 +127,9 @@ def test_no_threshold_beats_the_chosen_one(seed):
     evaluation = run(rng.integers(6, size=(12, 2)), [[0]] * 6 + [[]] * 6)
     best = max(triggering_metrics(evaluation, threshold)["f1"] for threshold in range(7))
     assert triggering_metrics(evaluation, choose_threshold(evaluation))["f1"] == pytest.approx(best)
+
+
+def test_bm25_does_not_start_jax(tmp_path):
+    write_lines(tmp_path / "jax/__init__.py", ["print('started')"])
+    script = "import lightning_dupq.text.bm25; print('imported'); import jax"
+    assert python("-c", script, cwd=tmp_path).stdout.split() == ["imported", "started"]

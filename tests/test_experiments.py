@@ -3,18 +3,9 @@
 import pytest
 
 from lightning_dupq.experiment import CONF, build, compose
-from tests.builders import make_forum, python, train, write_answer_sets, write_folder
+from tests.builders import python, small_overrides, train
 
 EXPERIMENTS = sorted(path.stem for path in (CONF / "experiment").glob("*.yaml"))
-
-
-@pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    root = write_answer_sets(tmp_path_factory.mktemp("data"))
-    data = compose(["experiment=bert_man_cpu"]).data
-    for seed, name in enumerate([*data.sources, *data.dev, *data.targets]):
-        write_folder(root / "forums", make_forum(name, seed=seed))
-    return root
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
@@ -26,16 +17,8 @@ def test_it_builds_without_data_or_weights_and_has_a_small_twin(name):
 
 
 @pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name.endswith("_cpu")])
-def test_it_takes_a_step(name, root, tiny_bert, tmp_path):
-    config = compose([f"experiment={name}"])
-    folder = root / name.partition("_")[0]
-    overrides = [
-        f"experiment={name}",
-        f"data.root={folder if folder.exists() else root / 'forums'}",
-    ]
-    overrides += [f"model.encoder.name={tiny_bert}"] * ("name" in config.model.encoder)
-    overrides += ["data.target=cs"] * (name == "ada_cpu")
-    result = train(tmp_path, *overrides, "trainer.max_steps=1")
+def test_it_takes_a_step(name, small_data, tiny_bert, tmp_path):
+    result = train(tmp_path, *small_overrides(name, small_data, tiny_bert), "trainer.max_steps=1")
     assert result["steps"] == 1
     assert 0 < result["metrics"]["map"] <= 1
     assert result["protocol"]["checkpoint_chosen_by"] != "target_test"

@@ -9,8 +9,9 @@ from sklearn.metrics.pairwise import cosine_similarity
 from lightning_dupq.corpus import Question
 from lightning_dupq.evaluation import evaluate
 from lightning_dupq.models import Finder
-from lightning_dupq.models.finder import title_body
-from lightning_dupq.models.finder.catalogue import VIEWS, Catalogue
+from lightning_dupq.models.finder import chronology, title_body
+from lightning_dupq.models.finder import finder as finder_module
+from lightning_dupq.models.finder.catalogue import VIEWS
 from lightning_dupq.models.finder.fusion import Examples, Fusion, fit_weights
 from lightning_dupq.models.finder.similarities import DenseSimilarity, TfidfSimilarity, word_counts
 from lightning_dupq.models.mv_dase import gcca
@@ -25,10 +26,22 @@ RNG = np.random.default_rng(0)
 def test_similarities_equal_the_plain_formulas():
     counts = word_counts(FORUM.questions)
     plain = cosine_similarity(TfidfTransformer().fit_transform(sparse.csr_matrix(counts)))
-    assert TfidfSimilarity(counts)(counts[:9]) == pytest.approx(plain[:9], abs=1e-5)
+    assert TfidfSimilarity(counts)(counts[:9]) == pytest.approx(plain[:9] ** 0.5, abs=1e-5)
     vectors = RNG.normal(1, size=(50, 8)).astype("f4")
     plain = cosine_similarity(vectors - vectors.sum(0) / 100)
     assert DenseSimilarity(vectors)(vectors[:9]) == pytest.approx(plain[:9], abs=1e-5)
+
+
+def test_a_shortlisted_search_finds_the_plain_best_with_their_scores(tiny_bert, monkeypatch):
+    finder = Finder(tiny_bert)
+    catalogue = finder.fit(make_forum(size=1200).questions)
+    plain = [finder.search(catalogue, query, 1) for query in catalogue.posts[::100]]
+    monkeypatch.setattr(finder_module, "_SHORTLIST", 20)
+    for query, expected in zip(catalogue.posts[::100], plain, strict=True):
+        scores = finder.search(catalogue, query, 1)
+        kept = np.isfinite(scores)
+        assert (kept.sum(), scores.argmax()) == (30, expected.argmax())
+        assert scores[kept] == pytest.approx(expected[kept], abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +50,7 @@ def test_similarities_equal_the_plain_formulas():
         (FORUM.questions, set()),
         ([replace(q, body="") for q in FORUM.questions], {"title_body"}),
         ([replace(q, date=None) for q in FORUM.questions], {"order"}),
-        (FORUM.questions[:1], {"title_body", "order"}),
+        (FORUM.questions[:1], {"title_body", "novelty", "order"}),
     ],
 )
 def test_views_without_anything_to_learn_from_drop_out(tiny_bert, posts, dropped):
@@ -84,10 +97,19 @@ def test_neighbourhoods_keep_clusters_together():
 def test_burstiness_tells_drifting_topics_from_lasting_ones():
     noise = RNG.normal(size=(560, 16)).astype("f4")
     lasting, drifting = (
-        Catalogue(FORUM.questions, {"encoder": vectors}).measure_burstiness()
+        chronology.measure_burstiness(FORUM.questions, DenseSimilarity(vectors))
         for vectors in (noise, noise.cumsum(0))
     )
     assert lasting < 0.2 < 0.5 < drifting
+
+
+@pytest.mark.parametrize("positions", [np.arange(560), np.array([0, 3, 255, 256, 559])])
+def test_crowding_in_blocks_equals_the_plain_formula(positions, monkeypatch):
+    monkeypatch.setattr(chronology, "_CROWD_WINDOW", 100)
+    similarity = DenseSimilarity(RNG.normal(size=(560, 8)).astype("f4"))
+    cosines = similarity(similarity.rows).clip(0)
+    plain = [np.sort(cosines[n, max(0, n - 100) : n])[-10:].sum() / 10 for n in positions]
+    assert chronology.measure_crowding(similarity, positions) == pytest.approx(plain, abs=1e-5)
 
 
 def test_fusion_recovers_known_weights():

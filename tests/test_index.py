@@ -82,7 +82,7 @@ def test_help_needs_no_torch_and_errors_need_no_traceback(tmp_path):
 def test_a_saved_index_with_every_view_equals_the_one_in_memory(tiny_bert, tmp_path):
     index = Index.build(make_forum(size=520), Finder(tiny_bert))
     index.save(tmp_path)
-    assert len(index.views) == 5
+    assert len(index.views) == 6
     assert found(Index.load(tmp_path)) == found(index)
     assert {path.suffix for path in tmp_path.glob("[!.]*")} == {".json", ".jsonl", ".safetensors"}
 
@@ -96,6 +96,15 @@ def test_add_encodes_only_what_changed_and_equals_a_rebuild(saved, tiny_bert):
         assert index.add(reversed(posts)) == 21
     assert set(encoded) == {posts[0], *POSTS[40:]}
     assert found(Index.load(saved)) == found(Index.build(posts, Finder(tiny_bert)))
+
+
+def test_an_added_copy_ranks_below_its_original_for_being_less_novel(tiny_bert):
+    posts = make_forum(size=210).questions
+    index = Index.build(posts, Finder(tiny_bert, without=["order"]))
+    index.add([replace(posts[20], id="copy", date=posts[-1].date)])
+    original, copy = index.search(posts[20].text, 2)
+    assert (original.post.id, copy.post.id) == ("21", "copy")
+    assert original.score > copy.score + 0.01
 
 
 def test_an_export_of_titles_erases_no_body(saved):

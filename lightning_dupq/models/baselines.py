@@ -34,10 +34,16 @@ class Pretrained:
         self.encoder = Transformer(name, pooling, max_tokens=max_tokens)
 
     def scorer(self, task: RankingTask) -> Scorer:
-        self.encoder.prepare()
-        self.encoder.to(best_device())
-        queries, candidates = task_vectors(self.encoder, task)
+        queries, candidates = self.vectors(task)
         return lambda rows: dot(queries[list(rows)], candidates)
+
+    def vectors(self, task: RankingTask) -> tuple[Tensor, Tensor]:
+        """Of the queries and the candidates. A forum's queries are among its candidates."""
+        self.encoder.prepare()
+        candidates = cached_vectors(self.encoder.to(best_device()), task.candidates)
+        if task.selves is not None and min(task.selves) >= 0:
+            return candidates[list(task.selves)], candidates
+        return cached_vectors(self.encoder, task.queries), candidates
 
 
 def best_device() -> str:
@@ -49,11 +55,3 @@ def cached_vectors(encoder: Encoder, questions: Sequence[Question]) -> Tensor:
     key = [encoder.identity(), *(part for q in questions for part in (q.title, q.body))]
     vectors = cached_array("encodings", key, lambda: encoder.embed(questions).cpu().numpy())
     return torch.from_numpy(vectors)
-
-
-def task_vectors(encoder: Encoder, task: RankingTask) -> tuple[Tensor, Tensor]:
-    """Vectors of the queries and the candidates. A forum's queries are among its candidates."""
-    candidates = cached_vectors(encoder, task.candidates)
-    if task.selves is not None and min(task.selves) >= 0:
-        return candidates[list(task.selves)], candidates
-    return cached_vectors(encoder, task.queries), candidates

@@ -12,8 +12,7 @@ from lightning_dupq import MINILM
 from lightning_dupq.corpus import Question, RankingTask
 from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation import Scorer
-from lightning_dupq.models.baselines import best_device, task_vectors
-from lightning_dupq.nn.encoders import Transformer
+from lightning_dupq.models.baselines import Pretrained
 from lightning_dupq.nn.similarity import cosine
 from lightning_dupq.text.vectors import FastText, VectorSource, rarity_weights
 from lightning_dupq.text.words import frequent_words, tokenize
@@ -42,15 +41,15 @@ class MVDASE:
     def scorer(self, task: RankingTask) -> Scorer:
         count = len(task.candidates)
         views = [self._word_averages([*task.candidates, *task.queries], count)]
-        for name in self.encoders:
-            encoder = Transformer(name)
-            encoder.prepare()
-            queries, candidates = task_vectors(encoder.to(best_device()), task)
-            views.append(torch.cat([candidates, queries]).numpy())
+        views += [self._encoded(name, task) for name in self.encoders]
         views = [view - view[:count].mean(0) for view in views]
         projection = gcca([view[:count] for view in views], self.dim, self.regularization)
         joint = torch.from_numpy(np.hstack(views) @ projection.astype("f4"))
         return lambda rows: cosine(joint[count:][list(rows)], joint[:count])
+
+    def _encoded(self, name: str, task: RankingTask) -> np.ndarray:
+        queries, candidates = Pretrained(name).vectors(task)
+        return torch.cat([candidates, queries]).numpy()
 
     def _word_averages(self, posts: Sequence[Question], count: int) -> np.ndarray:
         """Arora et al. 2017, fitted on the first `count` posts."""

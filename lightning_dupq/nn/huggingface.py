@@ -92,6 +92,17 @@ def first_token_only(model: Any) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def plain_attention(model: Any) -> Iterator[None]:
+    """For export: torch's fused attention becomes a graph with slow checks for NaN."""
+    implementation = model.config._attn_implementation
+    model.set_attn_implementation("eager")
+    try:
+        yield
+    finally:
+        model.set_attn_implementation(implementation)
+
+
 def max_positions(model: Any) -> int:
     positions = getattr(model.config, "max_position_embeddings", 512)
     return positions - 2 if positions % 8 == 2 else positions  # RoBERTa's 514 reserve two

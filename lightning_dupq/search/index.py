@@ -13,8 +13,7 @@ from lightning_dupq.corpus import Forum, Question, posting_order
 from lightning_dupq.errors import DupqError
 from lightning_dupq.formats.files import MAX_POST_CHARS, too_long
 from lightning_dupq.models.finder import Finder
-from lightning_dupq.models.finder.catalogue import Catalogue
-from lightning_dupq.models.finder.similarities import stacked
+from lightning_dupq.models.finder.catalogue import TEXT_VIEWS, Catalogue
 from lightning_dupq.progress import progress
 from lightning_dupq.search import folder as index_folder
 from lightning_dupq.search import stored
@@ -105,16 +104,12 @@ class Index:
         merged = posting_order(post for post, _ in entries.values())
         if merged == tuple(old.posts):
             return 0
-        order = [entries[post.id][1] for post in merged]
+        sources = np.array([entries[post.id][1] for post in merged])
         new = self._finder.represent(fresh, self._finder.fast) if fresh else old.take([])
-        rows = {view: stacked(s.rows, new[view], order) for view, s in old.similarities.items()}
+        self._catalogue = old.merged(merged, new, sources)
         if len(merged) >= 2 * self._fitted_on:  # doubling keeps the total cost of refits linear
-            self._catalogue, self._fitted_on = (
-                self._finder.fit(merged, rows["encoder"]),
-                len(merged),
-            )
-        else:
-            self._catalogue = Catalogue(merged, rows, old.burstiness)
+            vectors = self._catalogue.similarities["encoder"].rows
+            self._catalogue, self._fitted_on = self._finder.fit(merged, vectors), len(merged)
         return len(fresh)
 
     def search(self, text: str, k: int = 10) -> list[Match]:
@@ -125,9 +120,7 @@ class Index:
         query = Question("", clean_title(title), clean_body(body))
         if not query.text or k < 1:
             raise DupqError("Give a query with some text, and ask for one match or more.")
-        rows, everything = self._finder.represent([query]), np.ones((1, len(self)), bool)
-        scores = self._finder.scores(self._catalogue, [query], rows, [len(self)], everything)[0]
-        matches = self._best(scores, k)
+        matches = self._best(self._finder.search(self._catalogue, query, k), k)
         return [m for m in matches if self.threshold is None or m.score >= self.threshold]
 
     def scan(self, top: int = 200) -> list[Pair]:
@@ -142,18 +135,18 @@ class Index:
             positions = list(range(start, min(start + size, len(self))))
             posts = [catalogue.posts[position] for position in positions]
             earlier = np.arange(len(self)) < np.array(positions)[:, None]
-            block = self._finder.scores(
-                catalogue, posts, catalogue.take(positions), positions, earlier
-            )
+            # The other views tell which match is the original, not whether there is a match.
+            rows = catalogue.take(positions)
+            block = self._finder.scores(catalogue, posts, rows, positions, earlier, TEXT_VIEWS)
             for post, scores in zip(posts, block, strict=True):
                 yield from (Pair(post, *match) for match in self._best(scores, _SCAN_MATCHES))
 
     def _best(self, scores: np.ndarray, k: int) -> list[Match]:
-        best = np.argpartition(-scores, min(k, len(scores)) - 1)[:k]
+        best = np.flatnonzero(scores > -np.inf)
+        if len(best) > k:
+            best = best[np.argpartition(-scores[best], k)[:k]]
         best = best[np.lexsort((best, -scores[best]))]
-        return [
-            Match(self._catalogue.posts[i], float(scores[i])) for i in best if scores[i] > -np.inf
-        ]
+        return [Match(self._catalogue.posts[i], float(scores[i])) for i in best]
 
 
 def _checked(posts: Forum | Iterable[Question]) -> tuple[Question, ...]:

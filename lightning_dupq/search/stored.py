@@ -17,7 +17,7 @@ from torch import Tensor
 from lightning_dupq.corpus import Question
 from lightning_dupq.models.base import restore
 from lightning_dupq.models.baselines import best_device
-from lightning_dupq.models.finder.catalogue import VIEWS, Catalogue
+from lightning_dupq.models.finder.catalogue import TEXT_VIEWS, Catalogue
 from lightning_dupq.models.finder.finder import Finder, Models
 from lightning_dupq.models.finder.fusion import Fusion
 from lightning_dupq.models.finder.similarities import Rows
@@ -43,6 +43,8 @@ def contents(
     writers = {"posts.jsonl": partial(_write_posts, catalogue.posts)}
     for view, similarity in catalogue.similarities.items():
         writers[f"{view}_rows.safetensors"] = partial(_write_rows, similarity.rows)
+    if catalogue.crowding is not None:
+        writers["crowding.safetensors"] = partial(_write_rows, catalogue.crowding)
     for name in _NETWORKS:
         if (network := getattr(finder.models, name)) is not None:
             writers[f"{name}.safetensors"] = partial(_write_network, network)
@@ -65,10 +67,13 @@ def read(settings: dict[str, Any], files: dict[str, Path]) -> tuple[Finder, Cata
     for name in ("fast", "tune", "without", "seed"):
         setattr(finder, name, settings["finder"][name])
     rows = {
-        view: _read_rows(path) for view in VIEWS if (path := files.get(f"{view}_rows.safetensors"))
+        view: _read_rows(path)
+        for view in TEXT_VIEWS
+        if (path := files.get(f"{view}_rows.safetensors"))
     }
+    crowding = _read_rows(path) if (path := files.get("crowding.safetensors")) else None
     posts = _read_posts(files["posts.jsonl"])
-    return finder, Catalogue(posts, rows, settings["burstiness"]), settings["fitted_on"]
+    return finder, Catalogue(posts, rows, crowding, settings["burstiness"]), settings["fitted_on"]
 
 
 def _write_posts(posts: Sequence[Question], path: Path) -> None:

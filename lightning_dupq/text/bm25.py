@@ -1,12 +1,29 @@
 """BM25 over a fixed list of texts, with English stop words and stemming."""
 
+import sys
 from collections.abc import Sequence
+from typing import Any
 
-import bm25s
 import numpy as np
 import Stemmer
 
 from lightning_dupq.text.words import folded
+
+
+def _bm25s_without_jax() -> Any:
+    """Where JAX is installed, importing bm25s starts it, and it takes 75% of the GPU's memory."""
+    jax, sys.modules["jax"] = sys.modules.get("jax"), None  # type: ignore[assignment]
+    lax = sys.modules.pop("jax.lax", None)
+    try:
+        import bm25s
+    finally:
+        del sys.modules["jax"]
+        sys.modules.update({module.__name__: module for module in (jax, lax) if module})
+    return bm25s
+
+
+bm25s = _bm25s_without_jax()
+STOP_WORDS = frozenset(bm25s.stopwords.STOPWORDS_EN)
 
 
 class BM25Index:

@@ -1,76 +1,105 @@
 """A forum as the finder sees it, and the features of a query against each of its posts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
 from lightning_dupq.corpus import Question
-from lightning_dupq.models.finder.similarities import Rows, similarity_of
+from lightning_dupq.models.finder import chronology
+from lightning_dupq.models.finder.similarities import DenseSimilarity, Rows, similarity_of, stacked
 
-VIEWS = ("encoder", "words", "characters", "title_body", "order")
-_MIN_ORDERED_POSTS = 200
-_BURSTINESS_RANGE = (0.1, 0.6)  # what the fusion was learned on; a line is no guide beyond it
-_BURSTINESS_QUERIES, _BURSTINESS_NEIGHBOURS = 1000, 3
+TEXT_VIEWS = ("encoder", "words", "characters", "title_body")
+VIEWS = (*TEXT_VIEWS, "novelty", "order")
+
+
+def view_of(feature: str) -> str:
+    return feature.partition(".")[0]
 
 
 class Catalogue:
     """Posts in posting order, with their rows in each text view.
 
-    `burstiness` is None where posting order says nothing, which drops that view.
+    Without `crowding` the view `novelty` drops out, and without `burstiness` the view `order`.
     """
 
     def __init__(
-        self, posts: Sequence[Question], rows: Mapping[str, Rows], burstiness: float | None = None
+        self,
+        posts: Sequence[Question],
+        rows: Mapping[str, Rows],
+        crowding: np.ndarray | None = None,
+        burstiness: float | None = None,
     ) -> None:
-        self.posts, self.burstiness = posts, burstiness
+        self.posts, self.crowding, self.burstiness = posts, crowding, burstiness
         self.similarities = {view: similarity_of(matrix) for view, matrix in rows.items()}
 
     @property
     def views(self) -> list[str]:
-        return [*self.similarities, *["order"] * (self.burstiness is not None)]
+        measured = {"novelty": self.crowding, "order": self.burstiness}
+        return [*self.similarities, *(view for view in measured if measured[view] is not None)]
+
+    @property
+    def _encoder(self) -> DenseSimilarity:
+        return cast(DenseSimilarity, self.similarities["encoder"])
+
+    def measure_chronology(self) -> None:
+        if len(self.posts) >= chronology.MIN_POSTS:
+            self.crowding = chronology.measure_crowding(self._encoder, np.arange(len(self.posts)))
+            self.burstiness = chronology.measure_burstiness(self.posts, self._encoder)
+
+    def merged(
+        self, posts: Sequence[Question], new_rows: Mapping[str, Rows], sources: np.ndarray
+    ) -> "Catalogue":
+        """A catalogue of `posts`. Each has its row at `sources`, in our rows and then the new."""
+        rows = {v: stacked(s.rows, new_rows[v], sources) for v, s in self.similarities.items()}
+        merged = Catalogue(posts, rows, burstiness=self.burstiness)
+        if self.crowding is not None:
+            merged.crowding = self.crowding.take(sources, mode="clip")
+            if len(new := np.flatnonzero(sources >= len(self.posts))):
+                merged.crowding[new] = chronology.measure_crowding(merged._encoder, new)
+        return merged
 
     def take(self, positions: Sequence[int]) -> dict[str, Rows]:
         return {view: similarity.take(positions) for view, similarity in self.similarities.items()}
 
     def features(
-        self, queries: Mapping[str, Rows], positions: Sequence[int]
+        self, queries: Mapping[str, Rows], positions: Sequence[int], views: Collection[str] = VIEWS
     ) -> Iterator[tuple[str, np.ndarray]]:
         """("view" or "view.part", [queries, posts]). A new post's position is `len(posts)`."""
         for view, similarity in self.similarities.items():
-            yield view, similarity(queries[view])
-        if self.burstiness is None:
-            return
-        own = np.maximum(np.array(positions, np.float32), 1)[:, None]
-        others = np.arange(len(self.posts), dtype=np.float32)
-        later = others > own
-        # Both are logs of a share of the posts so far. The floors spare the very first post,
-        # and the one just before the query, an advantage that no text could make up for.
-        gap = np.log(np.minimum(np.abs(own - others) / own, 1) + 1e-3)
-        age = np.log(np.minimum(others / own, 1) + 1e-2)
-        yield "order.gap", gap
-        yield "order.gap_if_bursty", gap * self.burstiness
-        yield "order.age", age
-        yield "order.age_if_bursty", age * self.burstiness
-        yield "order.later", later.astype(np.float32)
+            if view in views:
+                yield view, similarity(queries[view])
+        if self.crowding is not None and "novelty" in views:
+            novelty = self.crowding.mean() - self.crowding
+            yield "novelty", np.broadcast_to(novelty, (len(positions), len(self.posts)))
+        if self.burstiness is not None and "order" in views:
+            yield from chronology.order_features(positions, len(self.posts), self.burstiness)
 
-    def measure_burstiness(self) -> float | None:
-        """How much nearer in time a post's most similar earlier posts are than chance has it.
+    def scores(
+        self, queries: Mapping[str, Rows], positions: Sequence[int], weights: Mapping[str, float]
+    ) -> np.ndarray:
+        """[queries, posts]: the weighted sum of the features that have a weight."""
+        scores = np.zeros((len(positions), len(self.posts)), np.float32)
+        for name, values in self.features(queries, positions, set(map(view_of, weights))):
+            scores += weights.get(name, 0) * values
+        return scores
 
-        Near 0 in a Q&A forum, whose topics last. Near 0.5 in a tracker, where one release brings
-        many reports of one bug.
-        """
-        count, dates = len(self.posts), [post.date for post in self.posts if post.date]
-        if count < _MIN_ORDERED_POSTS or len(dates) < count / 2 or len(set(dates)) < 2:
-            return None
-        similarity, gaps = self.similarities["encoder"], []
-        sample = np.linspace(count // 2, count - 1, min(_BURSTINESS_QUERIES, count // 2)).astype(
-            int
+    def best_scores(
+        self, query: Mapping[str, Rows], weights: Mapping[str, float], count: int
+    ) -> np.ndarray:
+        """A new post's `scores` for the `count` posts that lead at a glance; -inf for the rest."""
+        dense = {
+            view: similarity
+            for view, similarity in self.similarities.items()
+            if isinstance(similarity, DenseSimilarity) and view in weights
+        }
+        cheap = {name: weight for name, weight in weights.items() if name not in dense}
+        (partial,) = self.scores(query, [len(self.posts)], cheap)
+        # The encoder stands in for every dense view.
+        glance = partial + sum(weights[v] for v in dense) * self._encoder.roughly(query["encoder"])
+        best = np.argpartition(glance, -count)[-count:]
+        scores = np.full((1, len(self.posts)), -np.inf, np.float32)
+        scores[:, best] = partial[best] + sum(
+            weights[view] * similarity(query[view], best) for view, similarity in dense.items()
         )
-        for positions in np.array_split(sample, 20):
-            for own, row in zip(
-                positions, similarity(similarity.take(positions.tolist())), strict=True
-            ):
-                nearest = np.argpartition(-row[:own], _BURSTINESS_NEIGHBOURS)
-                gaps.append((own - nearest[:_BURSTINESS_NEIGHBOURS]) / own)
-        # -log of a uniform share has mean 1.
-        return float(np.clip(-np.log(gaps).mean() - 1, *_BURSTINESS_RANGE))
+        return scores

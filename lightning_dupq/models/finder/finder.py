@@ -1,7 +1,7 @@
 """Fit the views to a forum, and score queries with their fusion."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ from lightning_dupq.nn.encoders.int8 import Int8, require_onnx_runtime
 log = logging.getLogger(__name__)
 
 RERANK_DEPTH = 20
+_SHORTLIST = 1000
 
 
 @dataclass
@@ -97,7 +98,7 @@ class Finder:
         rows["encoder"] = self._encode(posts, self.fast, cache) if vectors is None else vectors
         catalogue = Catalogue(posts, rows)
         if models.threshold is None:
-            catalogue.burstiness = catalogue.measure_burstiness()
+            catalogue.measure_chronology()
         return catalogue
 
     def represent(self, posts: Sequence[Question], fast: bool = False) -> dict[str, Rows]:
@@ -130,18 +131,28 @@ class Finder:
         rows: Mapping[str, Rows],
         positions: Sequence[int],
         allowed: np.ndarray,
+        only: Collection[str] = VIEWS,
     ) -> np.ndarray:
         """[queries, posts], with -inf where a post is not `allowed`."""
         if self.models.threshold is not None:
             scores = rows["encoder"] @ catalogue.similarities["encoder"].rows.T
         else:
-            weights, scores = (
-                self.fusion.weights(self.views(catalogue)),
-                np.zeros(allowed.shape, "f4"),
-            )
-            for name, values in catalogue.features(rows, positions):
-                scores += weights.get(name, 0) * values
+            views = [view for view in self.views(catalogue) if view in only]
+            scores = catalogue.scores(rows, positions, self.fusion.weights(views))
         scores[~allowed] = -np.inf
+        return self._reranked(scores, queries, catalogue)
+
+    def search(self, catalogue: Catalogue, query: Question, k: int) -> np.ndarray:
+        """A new post's score against each post. Those far below the best `k` may get -inf."""
+        rows, count, shortlist = self.represent([query]), len(catalogue.posts), _SHORTLIST + 10 * k
+        if count < 40 * shortlist or self.models.threshold is not None:
+            return self.scores(catalogue, [query], rows, [count], np.ones((1, count), bool))[0]
+        scores = catalogue.best_scores(rows, self.fusion.weights(self.views(catalogue)), shortlist)
+        return self._reranked(scores, [query], catalogue)[0]
+
+    def _reranked(
+        self, scores: np.ndarray, queries: Sequence[Question], catalogue: Catalogue
+    ) -> np.ndarray:
         if reranker := self.models.reranker:
             for line, query in zip(scores, queries, strict=True):
                 line[:] = rerank(line, query, catalogue.posts, reranker.score_pairs, RERANK_DEPTH)

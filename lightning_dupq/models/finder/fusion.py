@@ -11,13 +11,13 @@ from scipy.special import logsumexp
 
 from lightning_dupq.corpus import RankingTask
 from lightning_dupq.errors import DupqError
-from lightning_dupq.models.finder.catalogue import VIEWS, Catalogue
+from lightning_dupq.models.finder.catalogue import TEXT_VIEWS, VIEWS, Catalogue, view_of
 from lightning_dupq.progress import progress
 from lightning_dupq.storage import read_versioned_json, write_json
 
 FUSION_FORMAT = 1
 SHIPPED = Path(__file__).with_name("fusion.json")
-_OPTIONAL_VIEWS = ("title_body", "order")
+_OPTIONAL_VIEWS = ("title_body", "novelty", "order")
 _NEAREST, _RANDOM = 200, 100
 _L2 = 1e-4
 
@@ -51,7 +51,8 @@ class Examples:
                 right = np.isin(columns, relevant)
                 targets.append(right / right.sum())
                 counts.append([1] * nearest + [others / max(len(drawn), 1)] * len(drawn))
-        stacked = {name: np.stack([row[name] for row in picked]) for name in picked[0]}
+        absent = np.zeros(width, "f4")  # the last post has no later ones
+        stacked = {name: np.stack([row.get(name, absent) for row in picked]) for name in picked[0]}
         return cls(task.name, stacked, np.array(targets, "f4"), np.log(counts, dtype="f4"))
 
 
@@ -81,14 +82,10 @@ def fit_weights(forums: Sequence[Examples], without: Collection[str] = ()) -> di
             gradient += share * ((np.exp(log_chances) - forum.targets).ravel() @ flat) / scales
         return value, gradient
 
-    # Being alike in a text view must never count against a post.
+    # Being alike, or new, must never count against a post.
     bounds = [(0 if name in VIEWS else None, None) for name in names]
     fitted = minimize(loss, np.zeros(len(names)), jac=True, bounds=bounds, tol=1e-6).x / scales
     return {name: round(float(weight), 3) for name, weight in zip(names, fitted, strict=True)}
-
-
-def view_of(feature: str) -> str:
-    return feature.partition(".")[0]
 
 
 @dataclass(frozen=True)
@@ -101,7 +98,7 @@ class Fusion:
 
     @classmethod
     def learn(cls, forums: Sequence[Examples], encoder: str) -> "Fusion":
-        dropped = [c for size in range(3) for c in combinations(_OPTIONAL_VIEWS, size)]
+        dropped = [c for size in range(4) for c in combinations(_OPTIONAL_VIEWS, size)]
         weight_sets = {_key(views): fit_weights(forums, views) for views in dropped}
         return cls([forum.forum for forum in forums], encoder, weight_sets)
 
@@ -109,7 +106,7 @@ class Fusion:
         """Scaled so that the text views' weights sum to 1: a score reads like a cosine."""
         weights = self.weight_sets[_key([view for view in _OPTIONAL_VIEWS if view not in views])]
         kept = {name: weight for name, weight in weights.items() if view_of(name) in views}
-        text = sum(w for name, w in kept.items() if view_of(name) != "order")
+        text = sum(w for name, w in kept.items() if name in TEXT_VIEWS)
         return {name: weight / (abs(text) or 1) for name, weight in kept.items()}
 
     def save(self, path: Path) -> None:

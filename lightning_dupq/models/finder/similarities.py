@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
 
 from lightning_dupq.corpus import Question
+from lightning_dupq.text.bm25 import STOP_WORDS
 from lightning_dupq.text.words import folded, tokenize
 
 Rows = Any  # a float32 array or a sparse matrix, one row per post
@@ -35,17 +36,33 @@ class DenseSimilarity:
     def take(self, positions: Sequence[int]) -> Rows:
         return self.rows[list(positions)]
 
-    def __call__(self, queries: np.ndarray) -> np.ndarray:
-        queries = queries - self._mean
-        queries /= np.linalg.norm(queries, axis=1, keepdims=True) + 1e-12
-        products = (torch.from_numpy(queries) @ torch.from_numpy(self.rows).T).numpy()
+    def __call__(self, queries: np.ndarray, among: slice | np.ndarray = slice(None)) -> np.ndarray:
+        queries = self._centred(queries)
+        products = (torch.from_numpy(queries) @ torch.from_numpy(self.rows[among]).T).numpy()
         products -= (queries @ self._mean)[:, None]
-        products /= self._norms
+        products /= self._norms[among]
         return products
+
+    def roughly(self, query: np.ndarray) -> np.ndarray:
+        """In float16. One query's time goes into reading the rows, and this reads half as much."""
+        query = self._centred(query)[0]
+        products = self._halves.mv(torch.from_numpy(query).half()).float().numpy()
+        return (products - query @ self._mean) / self._norms
+
+    def _centred(self, queries: np.ndarray) -> np.ndarray:
+        queries = queries - self._mean
+        return queries / (np.linalg.norm(queries, axis=1, keepdims=True) + 1e-12)
+
+    @cached_property
+    def _halves(self) -> torch.Tensor:
+        return torch.from_numpy(self.rows).half()
 
 
 class TfidfSimilarity:
-    """The TF-IDF cosine. Counts are stored by term, so a query reads only its own terms."""
+    """The root of the TF-IDF cosine, so that the first shared terms count for most.
+
+    Counts are stored by term, so a query reads only its own terms.
+    """
 
     def __init__(self, counts: Rows) -> None:
         self.rows = sparse.csc_array(counts)
@@ -72,24 +89,25 @@ class TfidfSimilarity:
             weights *= self._idf[terms] / (np.linalg.norm(weights) + 1e-12)
             row[:] = self.rows[:, terms] @ weights
         products /= self._norms
-        return products
+        return np.sqrt(products, out=products)
 
 
 def similarity_of(rows: Rows) -> DenseSimilarity | TfidfSimilarity:
     return TfidfSimilarity(rows) if sparse.issparse(rows) else DenseSimilarity(rows)
 
 
-def stacked(first: Rows, second: Rows, order: Sequence[int]) -> Rows:
+def stacked(first: Rows, second: Rows, order: np.ndarray) -> Rows:
     """The rows of both, in this order."""
     if sparse.issparse(first):
-        return sparse.vstack([first.tocsr(), second], format="csr")[list(order)]
-    return np.concatenate([first, second])[list(order)]
+        return sparse.vstack([first.tocsr(), second], format="csr")[order]
+    return np.concatenate([first, second])[order]
 
 
 def word_counts(posts: Sequence[Question]) -> Rows:
-    """Stemmed words, with the title's counted twice."""
+    """Stemmed words, with the title's counted twice. Stop words would only slow a query."""
     stem = Stemmer.Stemmer("english").stemWords
-    return _hashed(stem(tokenize(f"{post.title} {post.text}"[:_MAX_CHARS])) for post in posts)
+    texts = (tokenize(f"{post.title} {post.text}"[:_MAX_CHARS]) for post in posts)
+    return _hashed(stem([word for word in words if word not in STOP_WORDS]) for words in texts)
 
 
 def character_counts(posts: Sequence[Question]) -> Rows:

@@ -1,8 +1,9 @@
 """What every encoder offers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from lightning_dupq.nn.parts import Part, describe
 from lightning_dupq.progress import progress
 from lightning_dupq.storage import fingerprint
 
+T = TypeVar("T")
 Pairs = Sequence[tuple[Question, Question]]
 
 
@@ -86,13 +88,15 @@ class Encoder(Part):
 
 @contextmanager
 def inference(module: nn.Module) -> Iterator[None]:
-    training = module.training
+    training = [part for part in module.modules() if part.training]
     try:
+        for part in training:
+            part.training = False
         with torch.no_grad():
-            module.eval()
             yield
     finally:
-        module.train(training)
+        for part in training:
+            part.training = True
 
 
 def length_buckets(lengths: Sequence[int], max_tokens: int) -> list[np.ndarray]:
@@ -104,6 +108,16 @@ def length_buckets(lengths: Sequence[int], max_tokens: int) -> list[np.ndarray]:
         buckets.append(order[start : start + size])
         start += size
     return buckets
+
+
+def one_core_each(encode: Callable[[T], Tensor], batches: Sequence[T]) -> list[Tensor]:
+    """Without gradients. This beats all cores on each batch, as no core waits for another."""
+    threads = torch.get_num_threads()
+    try:
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            return list(pool.map(torch.no_grad()(encode), batches))
+    finally:
+        torch.set_num_threads(threads)
 
 
 def in_row_order(outputs: Sequence[Tensor], buckets: Sequence[np.ndarray]) -> Tensor:

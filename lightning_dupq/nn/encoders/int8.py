@@ -4,7 +4,6 @@ import logging
 import tempfile
 import warnings
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lightning_dupq import __version__
 from lightning_dupq.corpus import Question
 from lightning_dupq.errors import DupqError
-from lightning_dupq.nn.encoders.base import Encoder, in_row_order, inference
+from lightning_dupq.nn import huggingface
+from lightning_dupq.nn.encoders.base import Encoder, in_row_order, inference, one_core_each
 from lightning_dupq.nn.encoders.transformer import Transformer
 from lightning_dupq.storage import cached_array
 
@@ -39,9 +40,7 @@ class Int8(Encoder):
     def forward(self, questions: Sequence[Question]) -> Tensor:
         self._session = self._session or self._start()
         buckets, inputs = self.transformer.batches(self.transformer.tokenize(questions))
-        # One core per bucket beats all cores on each.
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            return in_row_order(list(pool.map(self._run, inputs)), buckets)
+        return in_row_order(one_core_each(self._run, inputs), buckets)
 
     def _run(self, block: np.ndarray) -> Tensor:
         feed = {arg.name: block[_INPUTS.index(arg.name)] for arg in self._session.get_inputs()}
@@ -50,7 +49,7 @@ class Int8(Encoder):
     def _start(self) -> Any:
         import onnxruntime
 
-        key = [self.transformer.identity(), onnxruntime.__version__]
+        key = [self.transformer.identity(), onnxruntime.__version__, __version__]
         model = cached_array("onnx", key, lambda: _export(self.transformer))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -77,7 +76,7 @@ def _export(transformer: Transformer) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         full, small = Path(folder, "full.onnx"), Path(folder, "int8.onnx")
         pooled = _Pooled(transformer).train(transformer.training)
-        with inference(pooled):
+        with inference(pooled), huggingface.plain_attention(transformer.model):
             torch.onnx.export(
                 pooled,
                 tuple(block),

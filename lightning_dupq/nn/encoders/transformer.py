@@ -20,6 +20,7 @@ from lightning_dupq.nn.encoders.base import (
     Pairs,
     in_row_order,
     length_buckets,
+    one_core_each,
     pad,
 )
 
@@ -154,6 +155,10 @@ class Transformer(Encoder):
         if self.recompute and torch.is_grad_enabled():
             # The re-entrant kind crashes DDP when a module runs twice in a step.
             return [checkpoint(self.pool, *block, use_reentrant=False) for block in tensors]
+        # Threads would draw dropout in any order, and do not inherit autocast.
+        plain = not (self.training or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
+        if plain and self.device.type == "cpu" and len(tensors) >= 2 * torch.get_num_threads():
+            return one_core_each(lambda block: self.pool(*block), tensors)
         return [self.pool(*block) for block in tensors]
 
     def pool(self, ids: Tensor, mask: Tensor, types: Tensor) -> Tensor:
