@@ -13,14 +13,14 @@ from lightning_dupq.evaluation import evaluate
 from lightning_dupq.evaluation.metrics import RankingMetrics
 from lightning_dupq.formats import read_forum
 from lightning_dupq.models import Finder, Pretrained
-from lightning_dupq.models.baselines import cached_vectors
+from lightning_dupq.nn.encoders.encoding import cached_vectors
 from lightning_dupq.reports.statistics import mean_interval
 from lightning_dupq.search import Index
 
 forum, finder = read_forum(DATA / "forums" / sys.argv[1]), Finder(fusion=sys.argv[2])
 posts, task = forum.questions, forum.task("earlier")
 # A post's pretrained vector depends on no other post, so cached ones leak nothing.
-encoder = finder.models.encoder
+encoder = finder.networks.encoder
 vectors = dict(zip((post.text for post in posts), cached_vectors(encoder, posts), strict=True))
 encode = encoder.embed
 encoder.embed = lambda some: torch.stack(

@@ -33,7 +33,7 @@ def _peer():
 
 def encoding():
     """all-MiniLM-L6-v2 on every 26th post of jqueryui"""
-    posts, encoder = forum("jqueryui").questions[::26], Finder().models.encoder.cpu()
+    posts, encoder = forum("jqueryui").questions[::26], Finder().networks.encoder.cpu()
     peer, int8 = _peer(), Int8(encoder)
     int8.embed(posts[:2])
     sides = {"peer": peer, "float32": encoder.embed, "int8": int8.embed}
@@ -58,7 +58,7 @@ def indexing():
         return
     task, peer, vectors = read_forum(source).task("earlier"), _peer(), {}
     posts = task.candidates
-    Int8(Finder().models.encoder.cpu()).embed(posts[:2])  # caches the export
+    Int8(Finder().networks.encoder.cpu()).embed(posts[:2])  # caches the export
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "lightning_dupq.cli", "index", source, "--fast"]
         mine = seconds(lambda: subprocess.run([*command, "--out", folder], check=True))
@@ -104,7 +104,7 @@ def _read_and_index(path):
 def scaling():
     """reading, indexing (int8) and saving 600 posts of jqueryui, and ten times as many"""
     posts = forum("jqueryui").questions[:6000]
-    Int8(Finder().models.encoder.cpu()).embed(posts[:2])
+    Int8(Finder().networks.encoder.cpu()).embed(posts[:2])
     with tempfile.TemporaryDirectory() as folder:
         for part in (posts[::10], posts):
             path = write_lines(

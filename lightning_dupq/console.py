@@ -1,6 +1,7 @@
 """What the commands share: log lines on standard error, and errors without a traceback."""
 
 import importlib
+import io
 import logging
 import os
 import sys
@@ -36,6 +37,8 @@ def start() -> None:
 def command() -> Iterator[None]:
     """Run a command, and end it with a short message if the user can mend what went wrong."""
     start()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a title may hold what the terminal cannot show
     try:
         yield
     except (DupqError, OSError) as error:

@@ -25,9 +25,9 @@ def main() -> None:
     print(f"  ADA   {evaluation.metrics['map']:.3f}")
     print(f"  BM25  {evaluate(BM25(), task).metrics['map']:.3f}")
     print(f"\nQuery: {task.queries[0].title}")
-    for column, score in zip(evaluation.top_candidates[0], evaluation.top_scores[0], strict=True):
+    for rank, column in enumerate(evaluation.top_candidates[0], start=1):
         mark = "  <- the original" if column in task.relevant[0] else ""
-        print(f"  {score:.2f}  {task.candidates[column].title}{mark}")
+        print(f"  {rank}. {task.candidates[column].title}{mark}")
 
 
 if __name__ == "__main__":

@@ -1,23 +1,16 @@
-"""Files that are whole or absent, and a cache keyed by content that parallel runs can share."""
+"""Our own files: whole or absent, versioned, and named by their content."""
 
 import hashlib
 import json
-import logging
-import os
 import uuid
-import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
-from platformdirs import user_cache_path
 
 from lightning_dupq.errors import DupqError
-
-log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -69,24 +62,3 @@ def fingerprint(parts: Iterable[object]) -> str:
         data = part.tobytes() if isinstance(part, np.ndarray) else ascii(part).encode()
         digest.update(len(data).to_bytes(8) + data)
     return digest.hexdigest()[:20]
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("DUPQ_CACHE") or user_cache_path("lightning_dupq"))
-
-
-def cached_array(kind: str, key: Iterable[object], build: Callable[[], np.ndarray]) -> np.ndarray:
-    """Return what `build` returned for this key, building it once however many processes ask."""
-    path = cache_folder() / kind / f"{fingerprint(key)}.npz"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
-        if path.exists():
-            try:
-                with path.open("rb") as stream:
-                    return np.load(stream)["array"]  # the zip's CRC catches damage
-            except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-                log.warning("The cache file %s is damaged; building it again.", path)
-        array = build()
-        with atomic_write(path) as scratch:
-            np.savez(scratch, array=array)
-        return array

@@ -19,7 +19,8 @@ from lightning_dupq.evaluation import Ranker, evaluate
 from lightning_dupq.evaluation.results import summarize, write_run
 from lightning_dupq.evaluation.triggering import choose_threshold
 from lightning_dupq.models import Finder, RankingModule
-from lightning_dupq.models.checkpoints import MovableCheckpoint, SafeCheckpointIO
+from lightning_dupq.models.callbacks import ExitOnSigterm, MovableCheckpoint
+from lightning_dupq.models.checkpoints import SafeCheckpointIO
 from lightning_dupq.storage import write_text
 
 log = logging.getLogger(__name__)
@@ -141,7 +142,7 @@ def _fit(
     last = MovableCheckpoint(
         folder, "last", save_on_train_epoch_end=True, enable_version_counter=False
     )
-    callbacks = [LambdaCallback(on_train_start=start), best, last]
+    callbacks = [LambdaCallback(on_train_start=start), ExitOnSigterm(), best, last]
     trainer = make_trainer(callbacks=callbacks, plugins=[SafeCheckpointIO()])
     trainer.fit(model, data, ckpt_path=folder / "last.ckpt" if resume else None)
     if not best.best_model_path:

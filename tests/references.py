@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from lightning_dupq.nn.encoders.base import pad
+from lightning_dupq.nn.encoders.batching import pad
 
 
 class PackedBiLSTM(nn.Module):

@@ -1,5 +1,6 @@
 import json
 import logging
+import signal
 from dataclasses import replace
 
 import pytest
@@ -72,6 +73,19 @@ def test_a_resumed_run_equals_an_uninterrupted_one(root, tmp_path, limit, part, 
     with pytest.raises(DupqError, match=r"another model\.lr"):
         train(tmp_path / "parts", *overrides, "resume=true", "model.lr=1")
     assert_close(weights(tmp_path / "parts/last.ckpt"), weights(tmp_path / "whole/last.ckpt"))
+
+
+def test_a_terminated_run_says_so_and_resumes(root, tmp_path, monkeypatch):
+    def terminate(model):
+        if model.current_epoch == 1:
+            signal.raise_signal(signal.SIGTERM)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="143"):
+        patch.setattr(ADA, "on_train_epoch_start", terminate)
+        train(tmp_path, *SMALL, f"data.root={root}", "trainer.max_epochs=2")
+    assert not (tmp_path / "result.json").exists()
+    train(tmp_path, f"resume={tmp_path}")
+    assert torch.load(tmp_path / "last.ckpt", weights_only=True)["global_step"] == 8
 
 
 def test_a_moved_run_keeps_its_best_checkpoint_and_a_typo_destroys_nothing(root, tmp_path):

@@ -10,6 +10,7 @@ from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation import evaluate
 from lightning_dupq.evaluation.triggering import choose_threshold
 from lightning_dupq.formats.answers import read_selqa
+from lightning_dupq.formats.insuranceqa import InsuranceQAFiles
 from lightning_dupq.models import BM25, AnswerSelector, load_checkpoint
 from lightning_dupq.nn.encoders import MaxPooling, Transformer
 from lightning_dupq.reports.summary import report
@@ -173,3 +174,15 @@ def test_real_sizes(real_data):
         not set(right) & set(pool) for right, pool in zip(task.relevant, task.pools, strict=True)
     ]
     assert (len(task.candidates), len(lacking), sum(lacking)) == (27413, 2000, 375)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(lambda text: "Export\t\t\t\n" + text, "line 1: expected"), (lambda _: "", "is empty")],
+)
+def test_an_edited_insuranceqa_file_is_refused(tmp_path, change, message):
+    folder = write_answer_sets(tmp_path) / "insuranceqa"
+    (path,) = folder.glob("V2/*.test.encoded")
+    path.write_text(change(path.read_text()))
+    with pytest.raises(DupqError, match=message):
+        InsuranceQAFiles(folder, "V2").task("test")

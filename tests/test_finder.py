@@ -81,7 +81,7 @@ def test_titles_teach_which_words_go_together():
 def test_tuning_moves_only_the_top_layers(tiny_bert):
     before, after = Finder(tiny_bert), Finder(tiny_bert, tune=True)
     after.fit(FORUM.questions)
-    old, new = (dict(finder.models.encoder.named_parameters()) for finder in (before, after))
+    old, new = (dict(finder.networks.encoder.named_parameters()) for finder in (before, after))
     moved = [name for name in old if not old[name].equal(new[name])]
     assert moved
     assert all(".layer." in name for name in moved)

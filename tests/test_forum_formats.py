@@ -94,6 +94,11 @@ def test_pair_files_link_only_their_duplicates(tmp_path):
     ]
 
 
+def test_a_pair_file_may_open_with_a_bare_quotation_mark(tmp_path):
+    forum = read_forum(write_lines(tmp_path / "pairs.tsv", ['1\t"a\tb', "0\tb\tc"]))
+    assert sorted(q.title for q in forum.questions) == ['"a', "b", "c"]
+
+
 @pytest.mark.parametrize(
     ("second_line", "message"),
     [

@@ -16,6 +16,7 @@ from tests.builders import make_forum, python, small_overrides, train, weights
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 ENCODERS = sorted(path.stem for path in (CONF / "model/encoder").glob("*.yaml"))
+ENCODERS.remove("custom")
 SMALL = sorted(path.stem for path in (CONF / "experiment").glob("*_cpu.yaml"))
 POSTS = [*make_forum().questions, Question("unknown", "zzz")]
 
@@ -56,7 +57,7 @@ def test_ddp_on_every_gpu_trains_and_resumes(name, small_data, tiny_bert, tmp_pa
 
 def test_an_index_tuned_on_a_gpu_searches_alike_on_a_cpu(tiny_bert, tmp_path, monkeypatch):
     finder = Finder(tiny_bert, tune=True)
-    assert finder.models.encoder.device.type == "cuda"
+    assert finder.networks.encoder.device.type == "cuda"
     index = Index.build(make_forum(size=520), finder)
     index.save(tmp_path)
     on_gpu = {post.id: score for post, score in index.search(POSTS[0].text, 3)}

@@ -12,7 +12,7 @@ from lightning_dupq.cli import app
 from lightning_dupq.corpus import Question
 from lightning_dupq.errors import DupqError
 from lightning_dupq.models import Finder
-from lightning_dupq.models.finder import finder as finder_module
+from lightning_dupq.models.finder import networks
 from lightning_dupq.search import Index, Pair, folder, write_pairs
 from lightning_dupq.search import index as index_module
 from tests.builders import make_forum, python, train, write_answer_sets, write_lines
@@ -91,7 +91,7 @@ def test_add_encodes_only_what_changed_and_equals_a_rebuild(saved, tiny_bert):
     posts = [replace(POSTS[0], title="changed"), replace(POSTS[1], date=POSTS[-1].date), *POSTS[2:]]
     encoded = []
     with Index.edit(saved) as index:
-        encoder = index._finder.models.encoder
+        encoder = index._finder.networks.encoder
         encoder.register_forward_pre_hook(lambda _, inputs: encoded.extend(inputs[0]))
         assert index.add(reversed(posts)) == 21
     assert set(encoded) == {posts[0], *POSTS[40:]}
@@ -202,7 +202,7 @@ def test_a_triggering_checkpoint_answers_or_declines(tmp_path):
 
 
 def test_a_man_checkpoint_reranks(tiny_bert, tmp_path, monkeypatch):
-    monkeypatch.setattr(finder_module, "MINILM", tiny_bert)
+    monkeypatch.setattr(networks, "MINILM", tiny_bert)
     data = [
         f"data.root={SAMPLE}",
         "data.sources=[bicycles]",

@@ -10,7 +10,7 @@ from lightning_dupq.data.multi_forum import MultiForum
 from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation import evaluate
 from lightning_dupq.models import BM25, MAN, load_checkpoint, memory
-from lightning_dupq.models.base import trainable
+from lightning_dupq.models.optimizers import trainable
 from lightning_dupq.nn import huggingface
 from lightning_dupq.nn.adversaries import Discriminator
 from lightning_dupq.nn.encoders import Transformer

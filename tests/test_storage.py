@@ -3,7 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from lightning_dupq.storage import atomic_write, cache_folder, cached_array
+from lightning_dupq.cache import cache_folder, cached_array
+from lightning_dupq.storage import atomic_write
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

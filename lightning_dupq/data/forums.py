@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from lightning_dupq.cache import cached_array
 from lightning_dupq.corpus import Forum
 from lightning_dupq.data.batches import PairSet
 from lightning_dupq.errors import DupqError
 from lightning_dupq.formats.forums import find_forums, locate_forum, read_forum
-from lightning_dupq.storage import cached_array, fingerprint
+from lightning_dupq.storage import fingerprint
 from lightning_dupq.text.bm25 import BM25Index
 from lightning_dupq.text.words import jaccard, trigrams
 

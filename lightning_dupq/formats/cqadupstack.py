@@ -8,7 +8,7 @@ from lightning_dupq.corpus import Forum
 from lightning_dupq.errors import DupqError
 from lightning_dupq.formats import files
 from lightning_dupq.formats.posts import POSTS, TableOptions, to_questions
-from lightning_dupq.formats.tables import rows_from_records
+from lightning_dupq.formats.records import rows_from_records
 
 _SUFFIX = "_questions.json"
 

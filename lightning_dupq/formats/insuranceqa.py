@@ -1,5 +1,6 @@
 """InsuranceQA V1 and V2 (Feng et al. 2015), whose text is `idx_N` tokens and a vocabulary."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -74,11 +75,14 @@ class InsuranceQAFiles:
         self, name: str, columns: tuple[str, ...]
     ) -> Iterator[tuple[str, int, dict[str, str]]]:
         path = files.require_file(self._folder, name, _FIX)
-        # Words hold U+00A0 and the like, so only tabs, ASCII spaces and line feeds separate.
-        for number, line in enumerate(files.read_text(path).split("\n"), start=1):
-            if line.strip(" \t\r"):
-                place, cells = f"{path}, line {number}", line.rstrip("\r").split("\t")
-                if len(cells) != len(columns):
+        # Words hold U+00A0 and the like, so only tabs, ASCII spaces and line ends separate.
+        lines = re.split(r"\r\n|\r|\n", files.read_text(path))
+        if not any(lines):
+            raise DupqError(f"{path} is empty. Download it again.")
+        for number, line in enumerate(lines, start=1):
+            if line.strip(" \t"):
+                place, cells = f"{path}, line {number}", line.rstrip("\t").split("\t")
+                if len(cells) != len(columns) or not all(cells):
                     raise DupqError(
                         f"{place}: expected the tab-separated columns {', '.join(columns)}. "
                         "Download the file again."

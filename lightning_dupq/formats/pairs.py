@@ -5,9 +5,11 @@ from pathlib import Path
 
 from lightning_dupq.corpus import Forum, Question
 from lightning_dupq.errors import DupqError
-from lightning_dupq.formats.files import plain_name
+from lightning_dupq.formats.delimited import first_row
+from lightning_dupq.formats.files import plain_name, read_text
+from lightning_dupq.formats.layouts import Layout, Row
 from lightning_dupq.formats.posts import TableOptions
-from lightning_dupq.formats.tables import Layout, Row, read_rows
+from lightning_dupq.formats.tables import read_rows
 from lightning_dupq.storage import fingerprint
 from lightning_dupq.text.cleaning import clean_title
 
@@ -24,11 +26,14 @@ _LABELS = dict.fromkeys(("1", "duplicate", "true", "yes"), True)
 _LABELS |= dict.fromkeys(("0", "nonduplicate", "notduplicate", "false", "no"), False)
 
 
+def _label(row: Row) -> bool | None:
+    return _LABELS.get(re.sub(r"[\s_-]|[.,]0+$", "", row.cells["label"][:40].lower()))
+
+
 def parse_label(row: Row) -> bool:
-    label = re.sub(r"[\s_-]|[.,]0+$", "", row.cells["label"][:40].lower())
-    if label not in _LABELS:
+    if (label := _label(row)) is None:
         raise DupqError(f"{row.place}: unknown label {row.cells['label'][:40]!r}. Use 1 or 0.")
-    return _LABELS[label]
+    return label
 
 
 def recognises(path: Path) -> bool:
@@ -36,10 +41,10 @@ def recognises(path: Path) -> bool:
     if not plain_name(path).endswith((".tsv", ".csv", ".txt")):
         return False
     try:
-        parse_label(next(read_rows(path, _LAYOUT)))
-    except (DupqError, StopIteration):
+        row = first_row(read_text(path), path, _LAYOUT)
+    except DupqError:
         return False
-    return True
+    return row is not None and _label(row) is not None
 
 
 def read(path: Path, name: str, options: TableOptions) -> Forum:

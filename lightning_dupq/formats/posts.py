@@ -8,7 +8,8 @@ from pathlib import Path
 from lightning_dupq.corpus import Question
 from lightning_dupq.errors import DupqError
 from lightning_dupq.formats.dates import parse_dates
-from lightning_dupq.formats.tables import Layout, Row, read_rows
+from lightning_dupq.formats.layouts import Layout, Row
+from lightning_dupq.formats.tables import read_rows
 from lightning_dupq.text.cleaning import clean_body, clean_title
 
 Link = tuple[str, str]

@@ -14,7 +14,7 @@ from lightning_dupq.corpus import Forum
 from lightning_dupq.errors import DupqError
 from lightning_dupq.formats import files
 from lightning_dupq.formats.posts import POSTS, Link, TableOptions, to_questions
-from lightning_dupq.formats.tables import rows_from_records
+from lightning_dupq.formats.records import rows_from_records
 
 _CHUNK = 2**20
 # Characters that XML forbids and dumps hold anyway, raw or as references.

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lightning_dupq.data.batches import PairBatch
 from lightning_dupq.errors import DupqError
-from lightning_dupq.models.base import adam, trainable
+from lightning_dupq.models.optimizers import adam, trainable
 from lightning_dupq.models.siamese import Siamese
 from lightning_dupq.nn.adversaries import Discriminator, reverse_gradient
 from lightning_dupq.nn.distributed import encode_across_ranks

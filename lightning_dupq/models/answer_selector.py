@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from lightning_dupq.data.batches import PairBatch
-from lightning_dupq.models.base import adam, trainable
+from lightning_dupq.models.optimizers import adam, trainable
 from lightning_dupq.models.siamese import Siamese
 from lightning_dupq.nn.encoders import Encoder
 from lightning_dupq.nn.losses import Loss, TripletLoss

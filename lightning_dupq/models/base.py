@@ -1,13 +1,13 @@
 """What every trainable model shares: evaluation, seeding and a checkpoint that stands alone."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, cast
 
 import torch
 from pytorch_lightning import LightningModule
-from torch import Tensor, nn
+from torch import Tensor
 
 from lightning_dupq.corpus import RankingTask
 from lightning_dupq.data.base import RankingData, batches_done
@@ -154,22 +154,3 @@ def load_checkpoint(path: str | Path) -> RankingModule:
     """Any of our checkpoints, ready to rank. It needs no config, data or network."""
     checkpoint = read_checkpoint(path)
     return restore(checkpoint[KEY]["model"], checkpoint["state_dict"])
-
-
-def trainable(module: nn.Module) -> list[nn.Parameter]:
-    return [parameter for parameter in module.parameters() if parameter.requires_grad]
-
-
-def adam(
-    groups: Iterable[tuple[Sequence[nn.Parameter], float]], sharded: bool = False
-) -> torch.optim.Optimizer:
-    """Adam over (parameters, learning rate) groups; if `sharded`, each rank updates a share."""
-    settings = [{"params": list(parameters), "lr": lr} for parameters, lr in groups if parameters]
-    if not settings:
-        raise DupqError("The model has nothing to train. Unfreeze some of the encoder.")
-    if sharded:
-        from torch.distributed.optim import ZeroRedundancyOptimizer  # slow to import
-
-        # Not fused: on resuming, ZeRO puts the step counts on the CPU, which fused Adam rejects.
-        return ZeroRedundancyOptimizer(settings, torch.optim.Adam)
-    return torch.optim.Adam(settings, fused=True)

@@ -1,17 +1,16 @@
 """Rankers that are not trained here."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from lightning_dupq import MINILM
-from lightning_dupq.corpus import Question, RankingTask
+from lightning_dupq.corpus import RankingTask
 from lightning_dupq.evaluation import Scorer
-from lightning_dupq.nn.encoders import Encoder, Transformer
+from lightning_dupq.nn.encoders import Transformer
+from lightning_dupq.nn.encoders.encoding import best_device, cached_vectors
 from lightning_dupq.nn.similarity import dot
-from lightning_dupq.storage import cached_array
 from lightning_dupq.text.bm25 import BM25Index
 
 
@@ -44,14 +43,3 @@ class Pretrained:
         if task.selves is not None and min(task.selves) >= 0:
             return candidates[list(task.selves)], candidates
         return cached_vectors(self.encoder, task.queries), candidates
-
-
-def best_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
-
-
-def cached_vectors(encoder: Encoder, questions: Sequence[Question]) -> Tensor:
-    """`encoder.embed`, kept on disk under the weights, the settings and the texts."""
-    key = [encoder.identity(), *(part for q in questions for part in (q.title, q.body))]
-    vectors = cached_array("encodings", key, lambda: encoder.embed(questions).cpu().numpy())
-    return torch.from_numpy(vectors)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
 from lightning_dupq.errors import DupqError
@@ -33,19 +32,6 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
     ours = checkpoint.get(KEY) if isinstance(checkpoint, dict) else None
     check_format(ours, CHECKPOINT_FORMAT, path, _FIX)
     return checkpoint
-
-
-class MovableCheckpoint(ModelCheckpoint):
-    """Lightning forgets the best score if a run's folder has moved, and overwrites the best."""
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        def here(path: str) -> str:
-            return path and str(Path(self.dirpath or "", Path(path).name))
-
-        paths = ("best_model_path", "kth_best_model_path")
-        moved: dict[str, Any] = {key: here(state_dict[key]) for key in paths}
-        moved["best_k_models"] = {here(p): s for p, s in state_dict["best_k_models"].items()}
-        super().load_state_dict(state_dict | moved | {"dirpath": self.dirpath})
 
 
 class SafeCheckpointIO(TorchCheckpointIO):

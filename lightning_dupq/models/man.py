@@ -13,8 +13,9 @@ from lightning_dupq.data.multi_forum import MultiForum, MultiForumBatch
 from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation import Scorer
 from lightning_dupq.models import memory
-from lightning_dupq.models.base import RankingModule, adam, trainable
+from lightning_dupq.models.base import RankingModule
 from lightning_dupq.models.baselines import BM25
+from lightning_dupq.models.optimizers import adam, trainable
 from lightning_dupq.models.reranking import reranking_scorer
 from lightning_dupq.nn.adversaries import Discriminator, reverse_gradient
 from lightning_dupq.nn.distributed import rank_and_world

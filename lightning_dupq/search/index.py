@@ -83,7 +83,7 @@ class Index:
     @property
     def threshold(self) -> float | None:
         """With a triggering checkpoint, `search` leaves out what scores below this."""
-        return self._finder.models.threshold
+        return self._finder.networks.threshold
 
     def add(self, posts: Forum | Iterable[Question]) -> int:
         """Add new posts and replace changed ones, by id. Returns how many were encoded."""

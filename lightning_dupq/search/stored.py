@@ -16,11 +16,12 @@ from torch import Tensor
 
 from lightning_dupq.corpus import Question
 from lightning_dupq.models.base import restore
-from lightning_dupq.models.baselines import best_device
 from lightning_dupq.models.finder.catalogue import TEXT_VIEWS, Catalogue
-from lightning_dupq.models.finder.finder import Finder, Models
+from lightning_dupq.models.finder.finder import Finder
 from lightning_dupq.models.finder.fusion import Fusion
+from lightning_dupq.models.finder.networks import Networks
 from lightning_dupq.models.finder.similarities import Rows
+from lightning_dupq.nn.encoders.encoding import best_device
 from lightning_dupq.nn.parts import Part, describe, rebuild
 from lightning_dupq.search.folder import Writers
 
@@ -35,7 +36,7 @@ def contents(
         "posts": len(catalogue.posts),
         "fitted_on": fitted_on,
         "burstiness": catalogue.burstiness,
-        "threshold": finder.models.threshold,
+        "threshold": finder.networks.threshold,
         "model": finder.name,
         "finder": {name: getattr(finder, name) for name in ("fast", "tune", "without", "seed")},
         "fusion": asdict(finder.fusion),
@@ -46,7 +47,7 @@ def contents(
     if catalogue.crowding is not None:
         writers["crowding.safetensors"] = partial(_write_rows, catalogue.crowding)
     for name in _NETWORKS:
-        if (network := getattr(finder.models, name)) is not None:
+        if (network := getattr(finder.networks, name)) is not None:
             writers[f"{name}.safetensors"] = partial(_write_network, network)
     return settings, writers
 
@@ -60,7 +61,7 @@ def read(settings: dict[str, Any], files: dict[str, Path]) -> tuple[Finder, Cata
     for name in networks.keys() - {"title_body"}:
         networks[name].to(best_device())
     finder = Finder(
-        Models(**networks, threshold=settings["threshold"]), fusion=Fusion(**settings["fusion"])
+        Networks(**networks, threshold=settings["threshold"]), fusion=Fusion(**settings["fusion"])
     )
     # Set afterwards: searching an index built with --fast needs no ONNX Runtime.
     finder.name = settings["model"]

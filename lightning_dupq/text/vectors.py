@@ -10,8 +10,8 @@ from pathlib import Path
 import fasttext
 import numpy as np
 
+from lightning_dupq.cache import cached_array
 from lightning_dupq.errors import DupqError
-from lightning_dupq.storage import cached_array
 
 log = logging.getLogger(__name__)
 

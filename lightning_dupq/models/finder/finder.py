@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,43 +12,20 @@ from lightning_dupq import MINILM
 from lightning_dupq.corpus import Forum, Question, RankingTask
 from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation import Scorer
-from lightning_dupq.models.base import load_checkpoint
-from lightning_dupq.models.baselines import best_device, cached_vectors
 from lightning_dupq.models.finder import title_body
 from lightning_dupq.models.finder.catalogue import VIEWS, Catalogue
 from lightning_dupq.models.finder.fusion import SHIPPED, Examples, Fusion
+from lightning_dupq.models.finder.networks import Networks
 from lightning_dupq.models.finder.similarities import Rows, character_counts, word_counts
-from lightning_dupq.models.man import MAN
 from lightning_dupq.models.reranking import rerank
-from lightning_dupq.nn.encoders import Encoder, Transformer
+from lightning_dupq.nn.encoders import Transformer
+from lightning_dupq.nn.encoders.encoding import cached_vectors
 from lightning_dupq.nn.encoders.int8 import Int8, require_onnx_runtime
 
 log = logging.getLogger(__name__)
 
 RERANK_DEPTH = 20
 _SHORTLIST = 1000
-
-
-@dataclass
-class Models:
-    """The networks that a finder works with."""
-
-    encoder: Encoder
-    title_body: Encoder | None = None
-    reranker: MAN | None = None
-    threshold: float | None = None  # of a triggering checkpoint
-
-    @classmethod
-    def named(cls, model: str | Path) -> "Models":
-        """From a Hugging Face name or folder, or one of our checkpoints."""
-        if not (Path(model).is_file() or str(model).endswith(".ckpt")):
-            encoder = Transformer(str(model))
-            encoder.prepare()
-            return cls(encoder.eval().to(best_device()))
-        module = load_checkpoint(model)
-        if isinstance(module, MAN) and module.reads_pairs:
-            return cls(cls.named(MINILM).encoder, reranker=module.for_targets().to(best_device()))
-        return cls(module.encoder.to(best_device()), threshold=module.threshold)
 
 
 class Finder:
@@ -61,7 +37,7 @@ class Finder:
 
     def __init__(
         self,
-        model: str | Path | Models = MINILM,
+        model: str | Path | Networks = MINILM,
         fast: bool = False,
         tune: bool = False,
         fusion: str | Path | Fusion | None = None,
@@ -73,12 +49,12 @@ class Finder:
         if fast:
             require_onnx_runtime()
         self.fusion = fusion if isinstance(fusion, Fusion) else Fusion.load(fusion or SHIPPED)
-        self.models = model if isinstance(model, Models) else Models.named(model)
-        self.name = "stored" if isinstance(model, Models) else str(model)
+        self.networks = model if isinstance(model, Networks) else Networks.named(model)
+        self.name = "stored" if isinstance(model, Networks) else str(model)
         self.fast, self.tune, self.without, self.seed = fast, tune, list(without), seed
-        if (fast or tune) and not isinstance(self.models.encoder, Transformer):
+        if (fast or tune) and not isinstance(self.networks.encoder, Transformer):
             raise DupqError("--fast and --tune are for Transformer encoders. Leave them out.")
-        if tune and self.models.threshold is not None:
+        if tune and self.networks.threshold is not None:
             raise DupqError("Tuning would undo this checkpoint's threshold. Leave out --tune.")
         self._views_used: list[str] = []
 
@@ -86,18 +62,18 @@ class Finder:
         self, posts: Sequence[Question], vectors: np.ndarray | None = None, cache: bool = False
     ) -> Catalogue:
         """Adapt to these posts, in posting order. `vectors` spares encoding them again."""
-        models = self.models
-        if models.threshold is None and "title_body" not in self.without:
-            models.title_body = title_body.learn_bag_of_words(posts, self.seed)
+        networks = self.networks
+        if networks.threshold is None and "title_body" not in self.without:
+            networks.title_body = title_body.learn_bag_of_words(posts, self.seed)
         rows = self._cheap_rows(posts)
         if self.tune and vectors is None:
-            if isinstance(models.encoder, Transformer) and "title_body" in rows:
-                title_body.tune(models.encoder, posts, rows["title_body"], self.seed)
+            if isinstance(networks.encoder, Transformer) and "title_body" in rows:
+                title_body.tune(networks.encoder, posts, rows["title_body"], self.seed)
             else:
                 log.warning("Not tuning: that needs %d posts with a body.", title_body.MIN_PAIRS)
         rows["encoder"] = self._encode(posts, self.fast, cache) if vectors is None else vectors
         catalogue = Catalogue(posts, rows)
-        if models.threshold is None:
+        if networks.threshold is None:
             catalogue.measure_chronology()
         return catalogue
 
@@ -106,21 +82,21 @@ class Finder:
         return self._cheap_rows(posts) | {"encoder": self._encode(posts, fast)}
 
     def _cheap_rows(self, posts: Sequence[Question]) -> dict[str, Rows]:
-        if self.models.threshold is not None:
+        if self.networks.threshold is not None:
             return {}
         rows = {"words": word_counts(posts), "characters": character_counts(posts)}
-        if self.models.title_body is not None:
-            rows["title_body"] = self.models.title_body.embed(posts).numpy()
+        if self.networks.title_body is not None:
+            rows["title_body"] = self.networks.title_body.embed(posts).numpy()
         return rows
 
     def _encode(self, posts: Sequence[Question], fast: bool, cache: bool = False) -> np.ndarray:
-        encoder = self.models.encoder
+        encoder = self.networks.encoder
         if fast and isinstance(encoder, Transformer) and encoder.device.type == "cpu":
             encoder = Int8(encoder)
         return (cached_vectors(encoder, posts) if cache else encoder.embed(posts)).cpu().numpy()
 
     def views(self, catalogue: Catalogue) -> list[str]:
-        if self.models.threshold is not None:
+        if self.networks.threshold is not None:
             return ["encoder"]
         return [view for view in VIEWS if view in catalogue.views and view not in self.without]
 
@@ -134,7 +110,7 @@ class Finder:
         only: Collection[str] = VIEWS,
     ) -> np.ndarray:
         """[queries, posts], with -inf where a post is not `allowed`."""
-        if self.models.threshold is not None:
+        if self.networks.threshold is not None:
             scores = rows["encoder"] @ catalogue.similarities["encoder"].rows.T
         else:
             views = [view for view in self.views(catalogue) if view in only]
@@ -145,7 +121,7 @@ class Finder:
     def search(self, catalogue: Catalogue, query: Question, k: int) -> np.ndarray:
         """A new post's score against each post. Those far below the best `k` may get -inf."""
         rows, count, shortlist = self.represent([query]), len(catalogue.posts), _SHORTLIST + 10 * k
-        if count < 40 * shortlist or self.models.threshold is not None:
+        if count < 40 * shortlist or self.networks.threshold is not None:
             return self.scores(catalogue, [query], rows, [count], np.ones((1, count), bool))[0]
         scores = catalogue.best_scores(rows, self.fusion.weights(self.views(catalogue)), shortlist)
         return self._reranked(scores, [query], catalogue)[0]
@@ -153,7 +129,7 @@ class Finder:
     def _reranked(
         self, scores: np.ndarray, queries: Sequence[Question], catalogue: Catalogue
     ) -> np.ndarray:
-        if reranker := self.models.reranker:
+        if reranker := self.networks.reranker:
             for line, query in zip(scores, queries, strict=True):
                 line[:] = rerank(line, query, catalogue.posts, reranker.score_pairs, RERANK_DEPTH)
         return scores
@@ -185,11 +161,12 @@ class Finder:
         return Examples.collect(self.fit(task.candidates, cache=True), task)
 
     def protocol(self) -> dict[str, Any]:
+        reranks = self.networks.reranker is not None
         return {
             "model": self.name,
             "fast": self.fast,
             "tune": self.tune,
             "views": self._views_used,
             "fusion_learned_on": self.fusion.learned_on,
-            "scored": f"top {RERANK_DEPTH} reranked" if self.models.reranker else "all candidates",
+            "scored": f"top {RERANK_DEPTH} reranked" if reranks else "all candidates",
         }

@@ -13,12 +13,13 @@ import torch
 from torch import Tensor, nn
 
 from lightning_dupq import __version__
+from lightning_dupq.cache import cached_array
 from lightning_dupq.corpus import Question
 from lightning_dupq.errors import DupqError
 from lightning_dupq.nn import huggingface
-from lightning_dupq.nn.encoders.base import Encoder, in_row_order, inference, one_core_each
+from lightning_dupq.nn.encoders.base import Encoder, inference
+from lightning_dupq.nn.encoders.batching import in_row_order, one_core_each
 from lightning_dupq.nn.encoders.transformer import Transformer
-from lightning_dupq.storage import cached_array
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, max_pool2d
 
 from lightning_dupq.corpus import Question
-from lightning_dupq.nn.encoders.base import in_row_order, length_buckets, pad
+from lightning_dupq.nn.encoders.batching import in_row_order, length_buckets, pad
 from lightning_dupq.nn.encoders.words import WordEncoder
 from lightning_dupq.text.vectors import VectorSource
 

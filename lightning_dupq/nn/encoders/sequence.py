@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_dupq.corpus import Question
-from lightning_dupq.nn.encoders.base import in_row_order, length_buckets, pad
+from lightning_dupq.nn.encoders.batching import in_row_order, length_buckets, pad
 from lightning_dupq.nn.encoders.words import WordEncoder
 from lightning_dupq.nn.lstm import Packing, bilstm_states
 from lightning_dupq.text.vectors import VectorSource

@@ -14,15 +14,8 @@ from lightning_dupq import MINILM
 from lightning_dupq.corpus import Question
 from lightning_dupq.errors import DupqError
 from lightning_dupq.nn import huggingface
-from lightning_dupq.nn.encoders.base import (
-    Encoder,
-    Footprint,
-    Pairs,
-    in_row_order,
-    length_buckets,
-    one_core_each,
-    pad,
-)
+from lightning_dupq.nn.encoders.base import Encoder, Footprint, Pairs
+from lightning_dupq.nn.encoders.batching import in_row_order, length_buckets, one_core_each, pad
 
 _CHARS_PER_TOKEN = 32  # a generous cut, which spares tokenising a megabyte to keep 256 tokens
 _SAVED_STATES = 20  # roughly how many hidden states a layer keeps per token for its gradients
