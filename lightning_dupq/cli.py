@@ -60,7 +60,7 @@ def index(
     from lightning_dupq.search import Index, folder
 
     folder.check_destination(out)
-    built = Index.build(forum, Finder(model, fast, tune, fusion))
+    built = Index.build(forum, Finder(model, fast=fast, tune=tune, fusion=fusion))
     built.save(out)
     print(f"Indexed {len(built):,} posts in {out}, with the views {', '.join(built.views)}.")
 
@@ -134,7 +134,9 @@ def evaluate(
     from lightning_dupq.models import Finder
     from lightning_dupq.training import evaluate_finder
 
-    result = evaluate_finder(Finder(model, fast, tune, fusion), forum, candidates, out)
+    result = evaluate_finder(
+        Finder(model, fast=fast, tune=tune, fusion=fusion), forum, candidates, out
+    )
     print(f"{describe_result(result)}\nSaved in {out}")
 
 
@@ -152,7 +154,7 @@ def learn_fusion(
     from lightning_dupq.models.finder.finder import Finder
     from lightning_dupq.models.finder.fusion import Fusion
 
-    Fusion.learn(list(map(Finder(model, fast).examples, forums)), model).save(out)
+    Fusion.learn(list(map(Finder(model, fast=fast).examples, forums)), model).save(out)
     print(f"Saved the weights in {out}.")
 
 

@@ -29,17 +29,20 @@ def start() -> None:
     warnings.filterwarnings("ignore", _IRRELEVANT)
     sys.path.append(str(Path.cwd()))  # so that `_target_` finds a module beside the user
     # A checkpoint never causes an import, so users name the modules that hold their own classes.
-    for module in filter(None, os.environ.get("DUPQ_IMPORT", "").split(",")):
-        importlib.import_module(module)
+    for module in os.environ.get("DUPQ_IMPORT", "").replace(",", " ").split():
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise DupqError(f"Cannot import {module} ({error}). Check DUPQ_IMPORT.") from error
 
 
 @contextmanager
 def command() -> Iterator[None]:
     """Run a command, and end it with a short message if the user can mend what went wrong."""
-    start()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a title may hold what the terminal cannot show
     try:
+        start()
         yield
     except (DupqError, OSError) as error:
         print_error(error)

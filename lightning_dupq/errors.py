@@ -3,3 +3,7 @@
 
 class DupqError(Exception):
     """A problem with input or settings. The message names the place, the cause and the fix."""
+
+
+class NewerFormatError(DupqError):
+    """A file that a later release wrote."""

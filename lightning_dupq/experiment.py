@@ -71,7 +71,9 @@ def run_config(
     logger = build(config.logger) if config.get("logger") else False
     make_trainer = partial(build(config.trainer, _partial_=True), logger=logger)
     resume = bool(config.resume)
-    return training.run(model, data, folder, make_trainer, config.fit, resume, _plain(config))
+    return training.run(
+        model, data, folder, make_trainer, fit=config.fit, resume=resume, config=_plain(config)
+    )
 
 
 def _resumed(config: DictConfig, earlier: Any, overrides: Sequence[str]) -> DictConfig:
@@ -80,6 +82,8 @@ def _resumed(config: DictConfig, earlier: Any, overrides: Sequence[str]) -> Dict
     if all(change.startswith(("trainer.", "data.root=")) for change in changes):
         place = {"resume": True, "output_dir": config.output_dir}
         return cast(DictConfig, OmegaConf.merge(earlier, OmegaConf.from_dotlist(changes), place))
+    if not any(Path(config.output_dir, name).exists() for name in ("last.ckpt", "result.json")):
+        return config  # it failed before it had anything to keep
     for key in ("model", "data"):
         ours, theirs = (_plain(side[key]) | {"root": None} for side in (config, earlier))
         if differing := [name for name in ours | theirs if ours.get(name) != theirs.get(name)]:
@@ -139,14 +143,14 @@ def _job(config: DictConfig) -> bool:
 
 
 def main() -> None:
-    console.start()
     succeeded = []
 
     @hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
     def job(config: DictConfig) -> None:
         succeeded.append(_job(config))  # one failed job does not stop a sweep
 
-    job()
+    with console.command():
+        job()
     if not all(succeeded):
         sys.exit(1)
 

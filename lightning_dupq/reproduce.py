@@ -1,5 +1,6 @@
 """`make reproduce-table10`: find the forums, run BM25, ADA and BERT-MAN, and write the table."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from lightning_dupq.errors import DupqError
 from lightning_dupq.experiment import compose
 from lightning_dupq.formats import find_forums
 from lightning_dupq.reports.table10 import write_table
-from lightning_dupq.storage import read_versioned_json, write_json
+from lightning_dupq.storage import read_versioned_json, write_json, write_text
 
 _NEEDS = {
     "paper": """\
@@ -126,6 +127,8 @@ def reproduce(
     for model, overrides in commands(plan, profile).items():
         folders[model] = out / model.lower()
         expected = [""] if model == "BERT-MAN" else plan.targets
+        if model in extra:
+            extra[model] = _settle_overrides(folders[model], extra[model])
         if all((folders[model] / name / "result.json").exists() for name in expected):
             print(f"{model} is finished already.")
             continue
@@ -140,6 +143,20 @@ def reproduce(
     print(f"\n{text}\nSaved in {out} as table10.md, table10.csv and table10.png")
     if missing:
         raise DupqError(f"Missing: {', '.join(missing)}. Mend the errors above and run this again.")
+
+
+def _settle_overrides(folder: Path, overrides: str) -> str:
+    """Those that the folder's results are made with. They may change until there is a result."""
+    if any(re.search(r"=[^[{]*,", override) for override in shlex.split(overrides)):
+        raise DupqError("A cell of the table is one run. Give each override a single value.")
+    record = folder / "overrides.txt"
+    if record.exists() and any(folder.rglob("result.json")):
+        earlier = record.read_text(encoding="utf-8")
+        if overrides not in ("", earlier):
+            raise DupqError(f"{folder} holds runs with other overrides. Delete it, or set OUT=.")
+        return earlier
+    write_text(record, overrides)
+    return overrides
 
 
 def _claim(out: Path, plan: dict[str, object]) -> None:

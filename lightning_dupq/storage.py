@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lightning_dupq.errors import DupqError
+from lightning_dupq.errors import DupqError, NewerFormatError
 
 
 @contextmanager
@@ -49,7 +49,7 @@ def check_format(content: object, supported: int, path: Path, fix: str) -> None:
     if not isinstance(version, int):
         raise DupqError(f"{path} was not written by lightning_dupq, or is damaged. {fix}")
     if version > supported:
-        raise DupqError(
+        raise NewerFormatError(
             f"{path} has format version {version} and this release reads up to {supported}. "
             "Upgrade lightning_dupq."
         )

@@ -18,12 +18,15 @@ from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation import Ranker, evaluate
 from lightning_dupq.evaluation.results import summarize, write_run
 from lightning_dupq.evaluation.triggering import choose_threshold
-from lightning_dupq.models import Finder, RankingModule
+from lightning_dupq.models import Finder
+from lightning_dupq.models.base import RankingModule
 from lightning_dupq.models.callbacks import ExitOnSigterm, MovableCheckpoint
 from lightning_dupq.models.checkpoints import SafeCheckpointIO
 from lightning_dupq.storage import write_text
 
 log = logging.getLogger(__name__)
+
+_OURS = "# A run of lightning_dupq\n"
 
 
 def run(
@@ -31,6 +34,7 @@ def run(
     data: RankingData,
     folder: str | Path,
     make_trainer: Callable[..., Trainer] = Trainer,
+    *,
     fit: bool = True,
     resume: bool = False,
     config: Mapping[str, Any] | None = None,
@@ -41,6 +45,7 @@ def run(
     `config` is saved as `config.yaml`, and its `label` names the run in reports.
     """
     started, folder, config = time.monotonic(), Path(folder), dict(config or {})
+    _check_destination(folder)
     tasks = data.test_tasks()  # so that bad test data fails before training, not after
     if isinstance(model, RankingModule):
         if fit:
@@ -81,8 +86,9 @@ def run(
 
 def evaluate_finder(finder: Finder, forum: Forum, candidates: str, folder: Path) -> dict[str, Any]:
     """What `dupq evaluate` does."""
-    options = {"model": finder.name, "fast": finder.fast, "tune": finder.tune}
+    options = {key: finder.protocol()[key] for key in ("model", "fast", "tune", "fusion")}
     flags = [flag for flag in ("fast", "tune") if options[flag]]
+    flags += [f"fusion={finder.fusion_file}"] * bool(finder.fusion_file)
     label = " ".join(["finder", *[finder.name] * (finder.name != MINILM), *flags])
     config = {"label": label, "source": forum.name, "candidates": candidates, **options}
     result = run(finder, OneForum(forum, candidates), folder, config=config)
@@ -92,10 +98,19 @@ def evaluate_finder(finder: Finder, forum: Forum, candidates: str, folder: Path)
     return result
 
 
+def _check_destination(folder: Path) -> None:
+    config = folder / "config.yaml"
+    if config.exists() and config.read_bytes().startswith(_OURS.encode()):
+        return
+    for path in (config, folder / "result.json"):
+        if path.exists():
+            raise DupqError(f"{path} is not from a run of ours. Choose a folder of its own.")
+
+
 def _claim(folder: Path, config: Mapping[str, Any]) -> None:
     """Replace an earlier run's record. This comes late, so that a typo destroys nothing."""
     (folder / "result.json").unlink(missing_ok=True)
-    write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False))
+    write_text(folder / "config.yaml", _OURS + yaml.safe_dump(config, sort_keys=False))
 
 
 def _require_dev(data: RankingData) -> None:

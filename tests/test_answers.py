@@ -23,7 +23,9 @@ def root(tmp_path):
 
 
 def test_insuranceqa_v1_and_v2_decode_alike(root):
-    (v1,) = InsuranceQA(root / "insuranceqa", "V1", "test2", "official").test_tasks()
+    (v1,) = InsuranceQA(
+        root / "insuranceqa", version="V1", test_split="test2", pools="official"
+    ).test_tasks()
     (v2,) = InsuranceQA(root / "insuranceqa", pools="official").test_tasks()
     assert (v1.queries, v1.candidates, v1.relevant) == (v2.queries, v2.candidates, v2.relevant)
     assert evaluate(BM25(), v1).metrics["recall@10"] == 1

@@ -43,8 +43,9 @@ def test_the_index_from_python(tmp_path, monkeypatch, capsys, tiny_bert):
     assert (tmp_path / "pairs.html").exists()
 
 
-def test_every_public_name_exists():
+def test_the_listed_names_are_the_exported_ones():
     rows = re.findall(r"^\| `(lightning_dupq[\w.]*)` \| (.*) \|$", PAGE, re.MULTILINE)
     assert len(rows) > 10
     for module, names in rows:
-        assert set(re.findall(r"`(\w+)`", names)) <= set(dir(importlib.import_module(module)))
+        listed, module = set(re.findall(r"`(\w+)`", names)), importlib.import_module(module)
+        assert set(getattr(module, "__all__", ())) <= listed <= set(dir(module))

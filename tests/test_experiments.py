@@ -2,8 +2,9 @@
 
 import pytest
 
+from lightning_dupq import console, demo
 from lightning_dupq.experiment import CONF, build, compose
-from tests.builders import python, small_overrides, train
+from tests.builders import small_overrides, train
 
 EXPERIMENTS = sorted(path.stem for path in (CONF / "experiment").glob("*.yaml"))
 
@@ -36,6 +37,9 @@ def test_label_free_rankers_beat_chance(model, tiny_bert, tmp_path):
     assert train(tmp_path, *model.format(tiny_bert).split())["metrics"]["map"] > 0.25  # chance: .11
 
 
-def test_the_demo():
-    output = python("-m", "lightning_dupq.demo").stdout
+def test_the_demo(capsys, monkeypatch, caplog):
+    monkeypatch.setattr(console, "start", lambda: None)  # it would outlast this test
+    with caplog.at_level("WARNING", "lightning_dupq"):
+        demo.main()
+    output = capsys.readouterr().out
     assert all(part in output for part in ("ADA ", "BM25 ", "Query: ", "model-written"))

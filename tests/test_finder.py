@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics.pairwise import cosine_similarity
+from torch.testing import assert_close
 
 from lightning_dupq.corpus import Question
 from lightning_dupq.evaluation import evaluate
@@ -50,6 +51,7 @@ def test_a_shortlisted_search_finds_the_plain_best_with_their_scores(tiny_bert, 
         (FORUM.questions, set()),
         ([replace(q, body="") for q in FORUM.questions], {"title_body"}),
         ([replace(q, date=None) for q in FORUM.questions], {"order"}),
+        ([replace(q, id=f"{q.id}f", date=None) for q in FORUM.questions], {"novelty", "order"}),
         (FORUM.questions[:1], {"title_body", "novelty", "order"}),
     ],
 )
@@ -82,6 +84,8 @@ def test_tuning_moves_only_the_top_layers(tiny_bert):
     before, after = Finder(tiny_bert), Finder(tiny_bert, tune=True)
     after.fit(FORUM.questions)
     old, new = (dict(finder.networks.encoder.named_parameters()) for finder in (before, after))
+    after.fit(FORUM.questions)
+    assert_close(dict(after.networks.encoder.named_parameters()), new)  # not tuned twice over
     moved = [name for name in old if not old[name].equal(new[name])]
     assert moved
     assert all(".layer." in name for name in moved)
@@ -97,7 +101,7 @@ def test_neighbourhoods_keep_clusters_together():
 def test_burstiness_tells_drifting_topics_from_lasting_ones():
     noise = RNG.normal(size=(560, 16)).astype("f4")
     lasting, drifting = (
-        chronology.measure_burstiness(FORUM.questions, DenseSimilarity(vectors))
+        chronology.measure_burstiness(DenseSimilarity(vectors))
         for vectors in (noise, noise.cumsum(0))
     )
     assert lasting < 0.2 < 0.5 < drifting
@@ -125,6 +129,16 @@ def test_a_learned_fusion_carries_over(tiny_bert, tmp_path):
     finder = Finder(tiny_bert, fusion=tmp_path / "fusion.json")
     assert evaluate(finder, make_forum(seed=5).task()).metrics["map"] > 0.8
     assert finder.protocol()["fusion_learned_on"] == ["forum"]
+
+
+def test_a_fusion_serves_views_that_it_never_knew():
+    sets = [
+        {"without": [], "weights": {"encoder": 3, "title_body": 1}},
+        {"without": ["title_body"], "weights": {"encoder": 1, "words": 1}},
+    ]
+    fusion = Fusion([], "", sets)
+    assert fusion.weights(VIEWS) == {"encoder": 0.75, "title_body": 0.25}
+    assert fusion.weights(["encoder", "words", "novelty"]) == {"encoder": 0.5, "words": 0.5}
 
 
 @pytest.mark.parametrize("pooling", ["mean", "first"])

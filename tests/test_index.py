@@ -63,7 +63,11 @@ def test_the_commands_from_export_to_page(tiny_bert, tmp_path):
     protocol = json.loads((tmp_path / "run/result.json").read_text())["protocol"]
     assert protocol["candidates"] == "earlier"
     assert "jquery" in protocol["fusion_learned_on"]
-    assert "finder" in dupq("report", tmp_path / "run", "--out", tmp_path / "report")
+    own = ["--fusion", tmp_path / "own.json", "--out", tmp_path / "own", "--candidates", "earlier"]
+    dupq("learn-fusion", SAMPLE / "bicycles", "--out", tmp_path / "own.json", *model)
+    dupq("evaluate", SAMPLE / "houseplants", *own, *model)
+    runs = [tmp_path / "run", tmp_path / "own"]
+    assert "fusion=" in dupq("report", *runs, "--out", tmp_path / "report")
 
 
 def test_help_needs_no_torch_and_errors_need_no_traceback(tmp_path):
@@ -84,6 +88,7 @@ def test_a_saved_index_with_every_view_equals_the_one_in_memory(tiny_bert, tmp_p
     index.save(tmp_path)
     assert len(index.views) == 6
     assert found(Index.load(tmp_path)) == found(index)
+    assert len({path.stat().st_mode for path in tmp_path.glob("[!.]*")}) == 1
     assert {path.suffix for path in tmp_path.glob("[!.]*")} == {".json", ".jsonl", ".safetensors"}
 
 
@@ -167,6 +172,30 @@ def test_somebody_elses_index_json_is_kept(saved, tmp_path):
     with pytest.raises(DupqError, match="another --out"):
         Index.load(saved).save(theirs.parent)
     assert theirs.read_text() == "{}\n"
+
+
+def test_a_damaged_index_is_built_again_and_a_newer_one_is_kept(saved):
+    index = Index.load(saved)
+    write_lines(saved / "index.json", ["{"])
+    index.save(saved)
+    assert len(Index.load(saved)) == 40
+    write_lines(saved / "index.json", ['{"format_version": 99}'])
+    with pytest.raises(DupqError, match="Upgrade"):
+        index.save(saved)
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "result.json"])
+def test_evaluate_keeps_a_file_that_is_not_ours(tiny_bert, tmp_path, name):
+    theirs = write_lines(tmp_path / name, ["{}"])
+    with pytest.raises(DupqError, match="not from a run of ours"):
+        dupq("evaluate", SAMPLE / "houseplants", "--out", tmp_path, "--model", tiny_bert)
+    assert theirs.read_text() == "{}\n"
+
+
+def test_scan_lists_each_copy_once(tiny_bert):
+    copies = [replace(POSTS[0], id=f"copy{number}") for number in range(9)]
+    pairs = Index.build([*POSTS, *copies], Finder(tiny_bert)).scan(30)
+    assert sum(a.text == b.text for a, b, _ in pairs) == 9
 
 
 def test_scan_in_blocks_finds_the_planted_pairs(tiny_bert, monkeypatch):

@@ -39,7 +39,8 @@ def small(root, tiny_bert):
 
 def assembled(tiny_bert, trained_layers=None, **settings):
     encoder = Transformer(tiny_bert, "first", trained_layers, max_tokens=10)
-    model = MAN(encoder, PairClassifier(dropout=0), Discriminator([8], 0, True), **settings)
+    adversary = Discriminator([8], 0, True)
+    model = MAN(encoder, head=PairClassifier(dropout=0), adversary=adversary, **settings)
     model.facts = {"sources": ["a", "b"], "domains": list("abcd")}
     encoder.prepare()
     model.assemble()

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from lightning_dupq import reproduce as reproduce_module
+from lightning_dupq.errors import DupqError
 from lightning_dupq.experiment import compose
 from lightning_dupq.reports.table10 import write_table
-from lightning_dupq.reproduce import Plan, make_plan
+from lightning_dupq.reproduce import Plan, _settle_overrides, make_plan
 from tests import builders
 from tests.builders import REPOSITORY, make_forum
 
@@ -55,7 +57,8 @@ def test_all_twelve_columns_then_nothing_more_to_train(reproduce, tmp_path):
     assert (out / "table10.png").stat().st_size > 10_000
 
     checkpoints = {path: path.stat().st_mtime_ns for path in out.rglob("*.ckpt")}
-    reproduce()
+    reproduce_module.reproduce(out.with_name("data"), "paper", out)
+    assert "data.unlabelled=2" in (out / "table10.md").read_text()
     assert len(checkpoints) == 26
     assert checkpoints == {path: path.stat().st_mtime_ns for path in out.rglob("*.ckpt")}
 
@@ -63,6 +66,17 @@ def test_all_twelve_columns_then_nothing_more_to_train(reproduce, tmp_path):
     text, missing = write_table({"ADA": out / "ada"}, PAPER.targets, "", tmp_path)
     assert missing == ["ADA on law"]
     assert text.count("missing") == 2  # the forum, and the mean
+
+
+def test_the_table_names_the_overrides_that_its_results_had(tmp_path):
+    assert _settle_overrides(tmp_path, "a=1") == "a=1"
+    assert _settle_overrides(tmp_path, "a=[1,2]") == "a=[1,2]"
+    builders.write_lines(tmp_path / "law/result.json", ["{}"])
+    assert _settle_overrides(tmp_path, "") == "a=[1,2]"
+    with pytest.raises(DupqError, match="other overrides"):
+        _settle_overrides(tmp_path, "a=3")
+    with pytest.raises(DupqError, match="single value"):
+        _settle_overrides(tmp_path, "seed=0,1")
 
 
 def test_the_cpu_profile_takes_whichever_forums_there_are(tmp_path):

@@ -134,6 +134,11 @@ def test_other_columns_are_named_by_option(tmp_path):
         read_forum(path, names | {"body": "Typo"})
 
 
+def test_a_column_named_no_is_not_a_label(tmp_path):
+    path = write_lines(tmp_path / "a.csv", ["No,Title,Description", "1,a,b", "2,c,d"])
+    assert [q.title for q in read_forum(path, {"id": "No"}).questions] == ["a", "c"]
+
+
 def test_ambiguous_dates_need_a_format(tmp_path):
     path = write_lines(tmp_path / "a.csv", ["id,title,date", "1,a,01/02/2024"])
     with pytest.raises(

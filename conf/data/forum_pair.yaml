@@ -9,7 +9,7 @@ dev_share: 0.15
 dev_size: null  # thin the source to this many questions for validation
 batch_size: 100
 negatives: 1  # per true pair and step, drawn from its pool
-pool: random  # or bm25
-pool_size: 100
+negative_pool: random  # or bm25
+negative_pool_size: 100
 unlabelled: 200  # per forum and step, for the adversary
 seed: ${seed}

@@ -8,8 +8,8 @@ targets: [buddhism, chess, cogsci, law, networkengineering, outdoors, productivi
 candidates: all
 batch_size: 4  # labelled pairs per source and rank, true and negative together
 negatives: 1  # per true pair
-pool: random  # or bm25
-pool_size: 100
+negative_pool: random  # or bm25
+negative_pool_size: 100
 unlabelled: 4  # pairs per forum and rank
 steps_per_epoch: 1000
 seed: ${seed}

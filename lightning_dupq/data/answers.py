@@ -27,6 +27,7 @@ class AnswerData(RankingData):
     def __init__(
         self,
         root: str | Path,
+        *,
         triggering: bool = False,
         batch_size: int = 500,
         negatives: int = 0,
@@ -129,6 +130,7 @@ class InsuranceQA(AnswerData):
     def __init__(
         self,
         root: str | Path,
+        *,
         version: str = "V2",
         test_split: str = "test",
         pools: str = "random",
@@ -138,7 +140,7 @@ class InsuranceQA(AnswerData):
         negatives: int = 0,
         seed: int = 0,
     ) -> None:
-        super().__init__(root, False, batch_size, negatives, seed=seed)
+        super().__init__(root, batch_size=batch_size, negatives=negatives, seed=seed)
         if pools not in ("random", "official"):
             raise DupqError(f"Unknown data.pools {pools!r}. Use random or official.")
         self.version, self.test_split = version, test_split

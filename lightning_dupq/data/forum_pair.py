@@ -20,7 +20,7 @@ class ForumPair(RankingData):
 
     `stop_on` says what chooses the checkpoint: held-out source labels, held-out target labels
     (which then leave the test set), or the target's test set as in Poerner & Schütze 2019.
-    Each true pair has a fixed pool of `pool_size` negatives, of which a step uses `negatives`.
+    Each true pair has `negative_pool_size` fixed negatives, of which a step uses `negatives`.
     """
 
     def __init__(
@@ -28,6 +28,7 @@ class ForumPair(RankingData):
         root: str | Path,
         target: str,
         source: str = "auto",
+        *,
         auto_sources: Sequence[str] | None = None,
         candidates: str = "all",
         stop_on: str = "source_dev",
@@ -35,8 +36,8 @@ class ForumPair(RankingData):
         dev_size: int | None = None,
         batch_size: int = 100,
         negatives: int = 1,
-        pool: str = "random",
-        pool_size: int = 100,
+        negative_pool: str = "random",
+        negative_pool_size: int = 100,
         unlabelled: int = 200,
         seed: int = 0,
     ) -> None:
@@ -48,7 +49,8 @@ class ForumPair(RankingData):
         self.auto_sources, self.candidates = auto_sources, candidates
         self.stop_on = self.checkpoint_chosen_by = stop_on
         self.dev_share, self.dev_size = dev_share, dev_size
-        self.negatives, self.pool, self.pool_size = negatives, pool, max(pool_size, negatives)
+        self.negatives, self.pool = negatives, negative_pool
+        self.pool_size = max(negative_pool_size, negatives)
         self.unlabelled = unlabelled
 
     @cached_property

@@ -107,7 +107,7 @@ def training_pairs(forum: Forum, pool_size: int, pool: str, seed: int) -> PairSe
     elif pool == "bm25":
         pools = _bm25_pools(forum, pool_size)
     else:
-        raise DupqError(f"Unknown data.pool {pool!r}. Use random or bm25.")
+        raise DupqError(f"Unknown data.negative_pool {pool!r}. Use random or bm25.")
     return PairSet.from_forum(forum, pools)
 
 

@@ -41,11 +41,12 @@ class MultiForum(RankingData):
         sources: Sequence[str],
         dev: Sequence[str],
         targets: Sequence[str],
+        *,
         candidates: str = "all",
         batch_size: int = 4,
         negatives: int = 1,
-        pool: str = "random",
-        pool_size: int = 100,
+        negative_pool: str = "random",
+        negative_pool_size: int = 100,
         unlabelled: int = 4,
         steps_per_epoch: int = 1000,
         seed: int = 0,
@@ -63,7 +64,8 @@ class MultiForum(RankingData):
             )
         self.root, self.sources, self.dev, self.targets = root, sources, dev, targets
         self.candidates, self.steps_per_epoch = candidates, steps_per_epoch
-        self.negatives, self.pool, self.pool_size = negatives, pool, max(pool_size, negatives)
+        self.negatives, self.pool = negatives, negative_pool
+        self.pool_size = max(negative_pool_size, negatives)
         self.unlabelled = unlabelled
         self.domains = list(dict.fromkeys([*sources, *dev, *targets]))
         self.checkpoint_chosen_by = f"held-out forums: {', '.join(dev)}"

@@ -80,9 +80,10 @@ def read_text(path: Path) -> str:
 
 
 def decode(data: bytes, path: Path) -> str:
-    # Posts quote logs and `charset=` headers, so neither messy text nor a declaration may count.
+    # Posts quote `charset=` headers, so a declaration may not count. Without "ascii" in the list,
+    # the library would not settle for clean UTF-8 at once.
     match = from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
+        data, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
     ).best()
     if match is None:
         raise DupqError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")

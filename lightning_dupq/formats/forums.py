@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 # Each module has `recognises(path)` and `read(path, name, options)`. The most specific come first.
 _FORMATS = (stackexchange, beir, cqadupstack, lowresource, pairs, exports)
+_POST_FORMATS = tuple(module for module in _FORMATS if module is not pairs)
 _NAME_ENDING = re.compile(
     rf"(\.stackexchange\..*|(_questions\.json|{'|'.join(map(re.escape, TABLE_SUFFIXES))}"
     r"|\.zip|\.7z)(\.gz)?)$",
@@ -36,7 +37,8 @@ def read_forum(
     path = Path(path).expanduser()
     if not path.exists():
         raise DupqError(f"{path} does not exist. Check the path.")
-    reader = next((candidate for candidate in _FORMATS if candidate.recognises(path)), None)
+    formats = _POST_FORMATS if columns else _FORMATS
+    reader = next((candidate for candidate in formats if candidate.recognises(path)), None)
     if reader is None:
         raise DupqError(
             f"{path} is not a forum in a known format. Pass a CSV, TSV, JSON, JSON Lines or "
@@ -74,7 +76,7 @@ def find_forums(root: str | Path) -> dict[str, Path]:
                 folders.append(entry)  # its files carry the name
             elif entry.suffix.lower() == ".txt":
                 continue  # a README or a licence
-            elif any(reader.recognises(entry) for reader in _FORMATS if reader is not pairs):
+            elif any(reader.recognises(entry) for reader in _POST_FORMATS):
                 found.setdefault(forum_name(entry), entry)
             elif entry.is_dir():
                 folders.append(entry)

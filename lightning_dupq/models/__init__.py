@@ -2,7 +2,7 @@
 
 from lightning_dupq.models.ada import ADA
 from lightning_dupq.models.answer_selector import AnswerSelector
-from lightning_dupq.models.base import RankingModule, load_checkpoint
+from lightning_dupq.models.base import load_checkpoint
 from lightning_dupq.models.baselines import BM25, Pretrained
 from lightning_dupq.models.finder import Finder
 from lightning_dupq.models.man import MAN
@@ -16,6 +16,5 @@ __all__ = [
     "AnswerSelector",
     "Finder",
     "Pretrained",
-    "RankingModule",
     "load_checkpoint",
 ]

@@ -25,6 +25,7 @@ class ADA(Siamese):
     def __init__(
         self,
         encoder: Encoder,
+        *,
         miner: Miner | None = None,
         loss: Loss | None = None,
         adversary: Discriminator | None = None,
@@ -58,6 +59,5 @@ class ADA(Siamese):
         self.adversary.constrain()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return adam(
-            [(trainable(self.encoder), self.lr), (trainable(self.adversary), self.adversary_lr)]
-        )
+        ranking = trainable(self.encoder, self.miner, self.loss)
+        return adam([(ranking, self.lr), (trainable(self.adversary), self.adversary_lr)])

@@ -20,6 +20,7 @@ class AnswerSelector(Siamese):
     def __init__(
         self,
         encoder: Encoder,
+        *,
         miner: Miner | None = None,
         loss: Loss | None = None,
         lr: float = 1e-3,
@@ -30,4 +31,4 @@ class AnswerSelector(Siamese):
         return self.ranking_loss(batch)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return adam([(trainable(self.encoder), self.lr)])
+        return adam([(trainable(self.encoder, self.miner, self.loss), self.lr)])

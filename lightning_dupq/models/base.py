@@ -146,7 +146,10 @@ def restore(description: Mapping[str, Any], state: Mapping[str, Any]) -> Ranking
     )
     module.assemble()
     module._assembled = True
-    module.load_state_dict(state)
+    needed = module.state_dict().keys()
+    module.load_state_dict(
+        {k: v for k, v in state.items() if k in needed or not k.startswith(("loss.", "miner."))}
+    )
     return module.eval()
 
 

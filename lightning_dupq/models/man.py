@@ -36,6 +36,7 @@ class MAN(RankingModule):
     def __init__(
         self,
         encoder: Encoder,
+        *,
         head: Head | None = None,
         adversary: Discriminator | None = None,
         loss: Loss | None = None,
@@ -138,8 +139,8 @@ class MAN(RankingModule):
         torch.clear_autocast_cache()  # it still holds bf16 copies of the old weights
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
-        encoders = trainable(self.encoder) + trainable(self.private)
-        groups = [(encoders, self.encoder_lr), (trainable(self.head), self.lr)]
+        encoders = trainable(self.encoder, self.private)
+        groups = [(encoders, self.encoder_lr), (trainable(self.head, self.loss), self.lr)]
         return [
             adam(groups, sharded=self.shard_optimizer and self.trainer.world_size > 1),
             adam([(trainable(self.adversary), self.lr)]),

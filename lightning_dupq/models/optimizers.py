@@ -8,8 +8,10 @@ from torch import nn
 from lightning_dupq.errors import DupqError
 
 
-def trainable(module: nn.Module) -> list[nn.Parameter]:
-    return [parameter for parameter in module.parameters() if parameter.requires_grad]
+def trainable(*parts: object) -> list[nn.Parameter]:
+    """A loss or a miner may be a plain callable, or a module with parameters of its own."""
+    modules = (part for part in parts if isinstance(part, nn.Module))
+    return [p for module in modules for p in module.parameters() if p.requires_grad]
 
 
 def adam(

@@ -32,7 +32,7 @@ class Siamese(RankingModule):
         vectors = encode_across_ranks(self.encoder, [*batch.queries, *batch.candidates])
         similarities = cosine(*vectors.split([len(batch.queries), len(batch.candidates)]))
         self.reseed()  # dropout drew differently on each rank, and all must mine alike
-        scores = Scores.mine(similarities, batch.known.to(self.device), self.miner)
+        scores = Scores.mine(similarities, batch.known.to(similarities.device), self.miner)
         loss = self.loss(scores)
         self.log_training(loss=loss, gap=scores.gap())
         self._watch_for_collapse(scores)

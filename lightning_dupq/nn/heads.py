@@ -53,9 +53,6 @@ class CosineHead(Head):
 
     reads_pairs = False
 
-    def __init__(self) -> None:
-        super().__init__()
-
     def build(self, encoder: Encoder) -> int:
         return 2 * encoder.dim
 

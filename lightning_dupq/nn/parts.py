@@ -30,8 +30,17 @@ def describe(part: Part) -> dict[str, Any]:
     args, kwargs = part._made_with
     bound = inspect.signature(part.__init__).bind(*args, **kwargs)  # type: ignore[misc]
     bound.apply_defaults()  # so that a later change of a default leaves stored models alone
-    arguments: dict[str, Any] = {}
+    given: dict[str, Any] = {}
     for name, value in bound.arguments.items():
+        kind = bound.signature.parameters[name].kind
+        if kind is inspect.Parameter.VAR_KEYWORD:
+            given |= value
+        elif kind is not inspect.Parameter.VAR_POSITIONAL:
+            given[name] = value
+        elif value:
+            raise DupqError(f"Pass {type(part).__name__}'s arguments by name, to be stored.")
+    arguments: dict[str, Any] = {}
+    for name, value in given.items():
         if isinstance(value, Part):
             arguments[name] = describe(value)
         elif isinstance(value, _PLAIN):

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from filelock import FileLock
 
-from lightning_dupq.errors import DupqError
+from lightning_dupq.errors import DupqError, NewerFormatError
 from lightning_dupq.storage import atomic_write, read_versioned_json, write_json
 
 INDEX_FORMAT = 1
@@ -36,8 +36,14 @@ def check_destination(folder: Path) -> None:
     """Refuse to replace an `index.json` that is somebody else's, or from a later release."""
     if folder.is_file():
         raise DupqError(f"{folder} is a file. An index is a folder: choose another --out.")
-    if (folder / _MANIFEST).exists() and not any(map(_DATA_FILE.fullmatch, _names(folder))):
+    if not (folder / _MANIFEST).exists():
+        return
+    try:
         read_versioned_json(folder / _MANIFEST, INDEX_FORMAT, "Choose another --out.")
+    except DupqError as error:
+        ours = any(map(_DATA_FILE.fullmatch, _names(folder)))
+        if isinstance(error, NewerFormatError) or not ours:  # a damaged one may be built again
+            raise
 
 
 @contextmanager
@@ -55,7 +61,10 @@ def write(folder: Path, settings: Mapping[str, Any], writers: Writers) -> None:
     for role, writer in writers.items():
         unnamed = folder / f".partial-{role}"
         with atomic_write(unnamed) as scratch:
+            scratch.touch()
+            mode = scratch.stat().st_mode
             writer(scratch)
+            scratch.chmod(mode)  # safetensors would let only the owner read it
         files[role] = role.replace(".", f"-{_digest(unnamed)}.")
         unnamed.replace(folder / files[role])
     write_json(folder / _MANIFEST, {"format_version": INDEX_FORMAT, **settings, "files": files})
@@ -71,6 +80,8 @@ def read(folder: Path, reader: Callable[[dict[str, Any], dict[str, Path]], T]) -
         manifest = read_versioned_json(folder / _MANIFEST, INDEX_FORMAT, _FIX)
         try:
             return reader(manifest, {r: _verified(folder, n) for r, n in manifest["files"].items()})
+        except PermissionError:
+            raise
         except (OSError, KeyError, TypeError, ValueError) as error:
             if read_versioned_json(folder / _MANIFEST, INDEX_FORMAT, _FIX) == manifest:
                 raise DupqError(f"The index {folder} is damaged ({error}). {_FIX}") from error

@@ -1,6 +1,5 @@
 """An index of a forum's posts."""
 
-import heapq
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from lightning_dupq.corpus import Forum, Question, posting_order
 from lightning_dupq.errors import DupqError
@@ -20,7 +20,7 @@ from lightning_dupq.search import stored
 from lightning_dupq.text.cleaning import clean_body, clean_title
 
 _SCAN_SCORES = 2**22  # held at once
-_SCAN_MATCHES = 3  # per post, so that one flood of copies cannot fill the list
+_SCAN_MATCHES = 3  # per post
 
 
 class Match(NamedTuple):
@@ -127,7 +127,13 @@ class Index:
         """The likeliest duplicate pairs, best first, from each post's best earlier matches."""
         if top < 1:
             raise DupqError("Ask for one pair or more.")
-        return heapq.nlargest(top, self._pairs(), key=lambda pair: pair.score)
+        groups = DisjointSet(post.id for post in self._catalogue.posts)
+        listed: list[Pair] = []
+        for pair in sorted(self._pairs(), key=lambda pair: -pair.score):
+            # Better pairs may link the two already: n copies need only n - 1 rows.
+            if len(listed) < top and groups.merge(pair.newer.id, pair.older.id):
+                listed.append(pair)
+        return listed
 
     def _pairs(self) -> Iterator[Pair]:
         catalogue, size = self._catalogue, max(8, _SCAN_SCORES // len(self))
@@ -146,7 +152,7 @@ class Index:
         if len(best) > k:
             best = best[np.argpartition(-scores[best], k)[:k]]
         best = best[np.lexsort((best, -scores[best]))]
-        return [Match(self._catalogue.posts[i], float(scores[i])) for i in best]
+        return [Match(self._catalogue.posts[i], float(scores[i])) for i in best.tolist()]
 
 
 def _checked(posts: Forum | Iterable[Question]) -> tuple[Question, ...]:

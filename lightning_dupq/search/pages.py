@@ -23,7 +23,7 @@ def write_pairs(pairs: Sequence[Pair], path: str | Path) -> None:
     path = Path(path)
     check_destination(path)
     if path.suffix.lower() == ".csv":
-        header = ["score", "id", "title", "original_id", "original_title"]
+        header = ["score", "newer_id", "newer_title", "older_id", "older_title"]
         rows = ([round(score, 4), a.id, a.title, b.id, b.title] for a, b, score in pairs)
         write_csv(path, header, rows)
     else:

@@ -43,9 +43,10 @@ class Catalogue:
         return cast(DenseSimilarity, self.similarities["encoder"])
 
     def measure_chronology(self) -> None:
-        if len(self.posts) >= chronology.MIN_POSTS:
+        if dated := chronology.is_dated(self.posts):
+            self.burstiness = chronology.measure_burstiness(self._encoder)
+        if dated or chronology.is_numbered(self.posts):
             self.crowding = chronology.measure_crowding(self._encoder, np.arange(len(self.posts)))
-            self.burstiness = chronology.measure_burstiness(self.posts, self._encoder)
 
     def merged(
         self, posts: Sequence[Question], new_rows: Mapping[str, Rows], sources: np.ndarray

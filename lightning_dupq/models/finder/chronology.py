@@ -1,5 +1,6 @@
 """What a post's place in a forum's history says about its being an original."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,11 +9,22 @@ import torch
 from lightning_dupq.corpus import Question
 from lightning_dupq.models.finder.similarities import DenseSimilarity
 
-MIN_POSTS = 200
+_MIN_POSTS = 200
+_COUNTED_ID = re.compile(r"(\D*|.*-)\d+")
 _BURSTINESS_RANGE = (0.1, 0.6)  # what the fusion was learned on; a line is no guide beyond it
 _BURSTINESS_QUERIES, _BURSTINESS_NEIGHBOURS = 1000, 3
 _CROWD, _CROWD_BLOCK = 10, 256
 _CROWD_WINDOW = 20_000  # keeps the time linear in the posts
+
+
+def is_dated(posts: Sequence[Question]) -> bool:
+    dates = [post.date for post in posts if post.date]
+    return len(posts) >= _MIN_POSTS and len(dates) >= len(posts) / 2 and len(set(dates)) > 1
+
+
+def is_numbered(posts: Sequence[Question]) -> bool:
+    """Ids such as 17 or ZF-17 give the order of posting too. Hashes do not."""
+    return len(posts) >= _MIN_POSTS and all(_COUNTED_ID.fullmatch(post.id[-99:]) for post in posts)
 
 
 def order_features(
@@ -37,15 +49,13 @@ def order_features(
     yield "order.age_if_bursty", age * burstiness
 
 
-def measure_burstiness(posts: Sequence[Question], similarity: DenseSimilarity) -> float | None:
+def measure_burstiness(similarity: DenseSimilarity) -> float:
     """How much nearer in time a post's most similar earlier posts are than chance has it.
 
     Near 0 in a Q&A forum, whose topics last. Near 0.5 in a tracker, where one release brings
-    many reports of one bug. None where posting order says nothing.
+    many reports of one bug.
     """
-    count, dates = len(posts), [post.date for post in posts if post.date]
-    if count < MIN_POSTS or len(dates) < count / 2 or len(set(dates)) < 2:
-        return None
+    count = len(similarity.rows)
     sample = np.linspace(count // 2, count - 1, min(_BURSTINESS_QUERIES, count // 2), dtype=int)
     gaps = []
     for positions in np.array_split(sample, 20):

@@ -1,5 +1,6 @@
 """Fit the views to a forum, and score queries with their fusion."""
 
+import copy
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -38,6 +39,7 @@ class Finder:
     def __init__(
         self,
         model: str | Path | Networks = MINILM,
+        *,
         fast: bool = False,
         tune: bool = False,
         fusion: str | Path | Fusion | None = None,
@@ -49,6 +51,7 @@ class Finder:
         if fast:
             require_onnx_runtime()
         self.fusion = fusion if isinstance(fusion, Fusion) else Fusion.load(fusion or SHIPPED)
+        self.fusion_file = str(fusion) if isinstance(fusion, str | Path) else None
         self.networks = model if isinstance(model, Networks) else Networks.named(model)
         self.name = "stored" if isinstance(model, Networks) else str(model)
         self.fast, self.tune, self.without, self.seed = fast, tune, list(without), seed
@@ -56,6 +59,9 @@ class Finder:
             raise DupqError("--fast and --tune are for Transformer encoders. Leave them out.")
         if tune and self.networks.threshold is not None:
             raise DupqError("Tuning would undo this checkpoint's threshold. Leave out --tune.")
+        if self.fusion_file and self.fusion.encoder != self.name:
+            log.warning("%s was learned with %s, not %s.", fusion, self.fusion.encoder, self.name)
+        self._untuned = self.networks.encoder
         self._views_used: list[str] = []
 
     def fit(
@@ -67,6 +73,7 @@ class Finder:
             networks.title_body = title_body.learn_bag_of_words(posts, self.seed)
         rows = self._cheap_rows(posts)
         if self.tune and vectors is None:
+            networks.encoder = copy.deepcopy(self._untuned)  # each forum starts afresh
             if isinstance(networks.encoder, Transformer) and "title_body" in rows:
                 title_body.tune(networks.encoder, posts, rows["title_body"], self.seed)
             else:
@@ -96,8 +103,6 @@ class Finder:
         return (cached_vectors(encoder, posts) if cache else encoder.embed(posts)).cpu().numpy()
 
     def views(self, catalogue: Catalogue) -> list[str]:
-        if self.networks.threshold is not None:
-            return ["encoder"]
         return [view for view in VIEWS if view in catalogue.views and view not in self.without]
 
     def scores(
@@ -166,6 +171,7 @@ class Finder:
             "model": self.name,
             "fast": self.fast,
             "tune": self.tune,
+            "fusion": self.fusion_file,
             "views": self._views_used,
             "fusion_learned_on": self.fusion.learned_on,
             "scored": f"top {RERANK_DEPTH} reranked" if reranks else "all candidates",

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import combinations
 from pathlib import Path
+from typing import TypedDict
 
 import numpy as np
 from scipy.optimize import minimize
@@ -88,23 +89,31 @@ def fit_weights(forums: Sequence[Examples], without: Collection[str] = ()) -> di
     return {name: round(float(weight), 3) for name, weight in zip(names, fitted, strict=True)}
 
 
+class WeightSet(TypedDict):
+    without: list[str]
+    weights: dict[str, float]
+
+
 @dataclass(frozen=True)
 class Fusion:
     """One set of weights for each combination of views that can drop out."""
 
     learned_on: list[str]
     encoder: str
-    weight_sets: dict[str, dict[str, float]]
+    weight_sets: list[WeightSet]
 
     @classmethod
     def learn(cls, forums: Sequence[Examples], encoder: str) -> "Fusion":
-        dropped = [c for size in range(4) for c in combinations(_OPTIONAL_VIEWS, size)]
-        weight_sets = {_key(views): fit_weights(forums, views) for views in dropped}
+        sizes = range(len(_OPTIONAL_VIEWS) + 1)
+        dropped = [list(views) for size in sizes for views in combinations(_OPTIONAL_VIEWS, size)]
+        weight_sets = [WeightSet(without=d, weights=fit_weights(forums, d)) for d in dropped]
         return cls([forum.forum for forum in forums], encoder, weight_sets)
 
     def weights(self, views: Collection[str]) -> dict[str, float]:
         """Scaled so that the text views' weights sum to 1: a score reads like a cosine."""
-        weights = self.weight_sets[_key([view for view in _OPTIONAL_VIEWS if view not in views])]
+        # By the file's own lists, so that it still serves when a later release adds a view.
+        usable = (entry for entry in self.weight_sets if not set(entry["without"]) & set(views))
+        weights = max(usable, key=lambda entry: len(entry["without"]))["weights"]
         kept = {name: weight for name, weight in weights.items() if view_of(name) in views}
         text = sum(w for name, w in kept.items() if name in TEXT_VIEWS)
         return {name: weight / (abs(text) or 1) for name, weight in kept.items()}
@@ -117,10 +126,8 @@ class Fusion:
         fix = "Make one with `dupq learn-fusion`."
         content = read_versioned_json(Path(path), FUSION_FORMAT, fix)
         try:
-            return cls(content["learned_on"], content["encoder"], content["weight_sets"])
-        except KeyError as error:
+            fusion = cls(content["learned_on"], content["encoder"], content["weight_sets"])
+            fusion.weights(VIEWS)
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise DupqError(f"{path} holds no fusion weights. {fix}") from error
-
-
-def _key(dropped: Sequence[str]) -> str:
-    return f"without {' and '.join(dropped)}" if dropped else "all views"
+        return fusion

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lightning_dupq import MINILM
+from lightning_dupq.errors import DupqError
 from lightning_dupq.models.base import load_checkpoint
 from lightning_dupq.models.man import MAN
 from lightning_dupq.nn.encoders import Encoder, Transformer
@@ -22,7 +23,9 @@ class Networks:
     @classmethod
     def named(cls, model: str | Path) -> "Networks":
         """From a Hugging Face name or folder, or one of our checkpoints."""
-        if not (Path(model).is_file() or str(model).endswith(".ckpt")):
+        if not str(model).endswith(".ckpt"):
+            if Path(model).is_file():
+                raise DupqError(f"{model} is no .ckpt file. Give a model's folder, or a best.ckpt.")
             encoder = Transformer(str(model))
             encoder.prepare()
             return cls(encoder.eval().to(best_device()))

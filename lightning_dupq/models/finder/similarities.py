@@ -20,7 +20,7 @@ from lightning_dupq.text.words import folded, tokenize
 Rows = Any  # a float32 array or a sparse matrix, one row per post
 
 _COLUMNS = 2**20
-_MAX_CHARS, _MAX_TITLE_CHARS = 5000, 300  # what follows is mostly logs
+MAX_CHARS, _MAX_TITLE_CHARS = 5000, 300  # what follows is mostly logs
 _PRIOR_POSTS = 50  # so that a handful of posts is hardly centred
 
 
@@ -106,7 +106,7 @@ def stacked(first: Rows, second: Rows, order: np.ndarray) -> Rows:
 def word_counts(posts: Sequence[Question]) -> Rows:
     """Stemmed words, with the title's counted twice. Stop words would only slow a query."""
     stem = Stemmer.Stemmer("english").stemWords
-    texts = (tokenize(f"{post.title} {post.text}"[:_MAX_CHARS]) for post in posts)
+    texts = (tokenize(f"{post.title} {post.text}"[:MAX_CHARS]) for post in posts)
     return _hashed(stem([word for word in words if word not in STOP_WORDS]) for words in texts)
 
 

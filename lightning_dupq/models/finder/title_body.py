@@ -8,6 +8,7 @@ import torch
 from lightning_dupq.corpus import Question, RankingTask
 from lightning_dupq.data.batches import PairSet, shuffled_rows
 from lightning_dupq.models.answer_selector import AnswerSelector
+from lightning_dupq.models.finder.similarities import MAX_CHARS
 from lightning_dupq.nn.encoders import BagOfWords, Encoder, Transformer
 from lightning_dupq.nn.losses import SoftmaxLoss
 from lightning_dupq.progress import progress
@@ -16,7 +17,6 @@ MIN_PAIRS = 512
 _BATCH, _EPOCHS = 512, 6
 _MAX_PAIRS = 30_000  # keeps the time and the vocabulary of a huge forum in bounds
 _TUNING_BATCH, _MAX_TUNING_PAIRS, _TUNED_LAYERS, _TUNING_TOKENS = 64, 8000, 3, 128
-_MAX_CHARS = 5000
 
 
 def teachable(posts: Sequence[Question], most: int) -> list[int]:
@@ -72,17 +72,18 @@ def _train(
     scale: float,
     seed: int,
 ) -> None:
-    titles = [Question(post.id, post.title[:_MAX_CHARS]) for post in posts]
-    bodies = [Question(post.id, "", post.body[:_MAX_CHARS]) for post in posts]
+    posts = [Question(post.id, post.title[:MAX_CHARS], post.body[:MAX_CHARS]) for post in posts]
+    titles = [Question(post.id, post.title) for post in posts]
+    bodies = [Question(post.id, "", post.body) for post in posts]
     pairs = PairSet.from_answers(RankingTask("", titles, bodies, [[i] for i in range(len(posts))]))
     # A bare loop: a Trainer would take over the signals, logs and ranks of whoever builds an index.
     with torch.random.fork_rng(), torch.enable_grad():
         torch.manual_seed(seed)
         encoder.prepare(posts)
-        model = AnswerSelector(encoder, loss=SoftmaxLoss(scale), lr=lr).train()
+        # No dropout: one pass cannot overfit, and on a CPU it is a large share of the time.
+        model = AnswerSelector(encoder, loss=SoftmaxLoss(scale), lr=lr).eval()
         optimizer, rng = model.configure_optimizers(), np.random.default_rng(seed)
         for rows in progress(batches, "Learning from titles and bodies"):
             model.training_step(pairs.batch(rows, 0, rng)).backward()
             optimizer.step()
             optimizer.zero_grad()
-    encoder.eval()

@@ -28,7 +28,7 @@ _INPUTS = ("ids", "mask", "types")
 
 def require_onnx_runtime() -> None:
     if not (find_spec("onnxruntime") and find_spec("onnx")):
-        raise DupqError('--fast needs ONNX Runtime. Run `pip install ".[fast]"` in the checkout.')
+        raise DupqError("--fast needs ONNX Runtime. Run `pip install onnx onnxruntime`.")
 
 
 class Int8(Encoder):
