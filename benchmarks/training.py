@@ -40,9 +40,9 @@ def answer_batch(size):
 
 def bilstm():
     """ADA's 100 triplets, 300-d vectors, 100 units a direction"""
-    batch, ours = forum_batch(100, negatives=1), AnswerSelector(BiLSTM(), DrawnMiner())
+    batch, ours = forum_batch(100, negatives=1), AnswerSelector(BiLSTM(), miner=DrawnMiner())
     ours.encoder.prepare(forum("jqueryui").questions)
-    peer = AnswerSelector(PackedBiLSTM(ours.encoder), DrawnMiner())
+    peer = AnswerSelector(PackedBiLSTM(ours.encoder), miner=DrawnMiner())
     torch.testing.assert_close(ours.encoder(batch.candidates), peer.encoder(batch.candidates))
     steps = [
         step(m.configure_optimizers(), lambda m=m: m.ranking_loss(batch)) for m in (peer, ours)
