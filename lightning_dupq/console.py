@@ -15,7 +15,7 @@ from lightning_dupq.errors import DupqError
 # Lightning's advice on data-loader workers, loggers and folders does not apply to our runs.
 _IRRELEVANT = (
     r".*(does not have many workers|exists and is not empty|smaller than the logging interval"
-    r"|Total length of .* is zero|LeafSpec|module\(s\) in eval mode)"
+    r"|Total length of .* is zero|LeafSpec|module\(s\) in eval mode|AccumulateGrad node)"
 )
 
 

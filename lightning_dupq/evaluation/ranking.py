@@ -10,7 +10,7 @@ from torch import Tensor, distributed
 
 from lightning_dupq.corpus import RankingTask
 from lightning_dupq.evaluation.metrics import METRICS, RankingMetrics
-from lightning_dupq.nn.distributed import rank_and_world
+from lightning_dupq.nn.distributed import collective_device, rank_and_world
 from lightning_dupq.progress import progress
 
 RUN_DEPTH = 1000
@@ -50,7 +50,7 @@ def evaluate(ranker: Ranker, task: RankingTask, depth: int = RUN_DEPTH) -> Evalu
     """Score `task`, keeping the top `depth` per query. Under DDP, call it on every rank."""
     count, depth = len(task.queries), max(1, min(depth, len(task.candidates)))
     rank, world = rank_and_world()
-    device = "cuda" if world > 1 and distributed.get_backend() == "nccl" else "cpu"
+    device = collective_device()
     metric = RankingMetrics(count).to(device)
     top_candidates = torch.zeros(count, depth, dtype=torch.int64)
     top_scores = torch.zeros(count, depth)

@@ -18,6 +18,12 @@ def rank_and_world() -> tuple[int, int]:
     return 0, 1
 
 
+def collective_device() -> str:
+    """Where ranks can exchange a tensor. NCCL takes none on the CPU, even with one rank."""
+    started = distributed.is_available() and distributed.is_initialized()
+    return "cuda" if started and distributed.get_backend() == "nccl" else "cpu"
+
+
 class _Gather(torch.autograd.Function):
     """`all_gather` with gradients, for a loss that every rank computes on the whole batch.
 
