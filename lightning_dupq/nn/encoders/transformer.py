@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from tokenizers import Encoding, Tokenizer
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 from lightning_dupq import MINILM
@@ -22,8 +21,6 @@ _CHARS_PER_TOKEN = 32  # a generous cut, which spares tokenising a megabyte to k
 _SAVED_STATES = 20  # roughly how many hidden states a layer keeps per token for its gradients
 # Small batches stay in a CPU's cache.
 _CPU_TOKENS, _CPU_TRAINING_TOKENS, _GPU_TOKENS = 512, 1024, 16384
-# Not cuDNN's, which plans anew for each shape, and nearly every bucket has a new one.
-_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Transformer(Encoder):
@@ -160,10 +157,7 @@ class Transformer(Encoder):
     def pool(self, ids: Tensor, mask: Tensor, types: Tensor) -> Tensor:
         typed = getattr(self.model.config, "type_vocab_size", 0) > 1
         extra = {"token_type_ids": types} if typed else {}
-        with (
-            huggingface.first_token_only(self.model) if self.pooling == "first" else nullcontext(),
-            sdpa_kernel(_ATTENTION) if ids.is_cuda else nullcontext(),
-        ):
+        with huggingface.first_token_only(self.model) if self.pooling == "first" else nullcontext():
             states = self.model(input_ids=ids, attention_mask=mask, **extra).last_hidden_state
         if self.pooling == "first":
             return states[:, 0].clone()  # a view would keep every token's state alive
