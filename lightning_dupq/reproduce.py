@@ -25,8 +25,8 @@ _NEEDS = {
 This rebuilds Table 10 with the paper's settings. It needs
   - CQADupStack and the 12 low-resource forums, which are downloaded if they are not in {data};
   - bert-base-uncased from huggingface.co;
-  - a GPU with about 32 GB for BERT-MAN, or several smaller ones, and 25 GB of disk;
-  - days of computing: BERT-MAN scores every candidate of every query.
+  - a GPU with 40 GB for BERT-MAN, or several smaller ones, and 25 GB of disk;
+  - a day or more of computing: BERT-MAN scores every candidate of every query.
 PROFILE=cpu runs the same steps at small scale.""",
     "cpu": """\
 This runs the steps of Table 10 at small scale on the forums in {data}. It needs two cores, 8 GB,
