@@ -86,7 +86,8 @@ def run(
 
 def evaluate_finder(finder: Finder, forum: Forum, candidates: str, folder: Path) -> dict[str, Any]:
     """What `dupq evaluate` does."""
-    options = {key: finder.protocol()[key] for key in ("model", "fast", "tune", "fusion")}
+    protocol = finder.protocol()
+    options = {key: protocol[key] for key in ("model", "fast", "tune", "fusion")}
     flags = [flag for flag in ("fast", "tune") if options[flag]]
     flags += [f"fusion={finder.fusion_file}"] * bool(finder.fusion_file)
     label = " ".join(["finder", *[finder.name] * (finder.name != MINILM), *flags])

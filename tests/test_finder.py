@@ -84,8 +84,9 @@ def test_tuning_moves_only_the_top_layers(tiny_bert):
     before, after = Finder(tiny_bert), Finder(tiny_bert, tune=True)
     after.fit(FORUM.questions)
     old, new = (dict(finder.networks.encoder.named_parameters()) for finder in (before, after))
+    once = {name: value.clone() for name, value in new.items()}
     after.fit(FORUM.questions)
-    assert_close(dict(after.networks.encoder.named_parameters()), new)  # not tuned twice over
+    assert_close(dict(after.networks.encoder.named_parameters()), once)  # not tuned twice over
     moved = [name for name in old if not old[name].equal(new[name])]
     assert moved
     assert all(".layer." in name for name in moved)
@@ -148,6 +149,7 @@ def test_int8_agrees_with_float32(tiny_bert, pooling):
     posts = [*FORUM.questions[:80], Question("long", "bab " * 100)]
     plain, fast = encoder.embed(posts), Int8(encoder).embed(posts)
     assert (fast - plain).abs().max() < 0.01
+    assert all(part.training for part in encoder.modules())  # the export leaves the mode alone
     # A random BERT's vectors are all alike, so compare what sets each apart too.
     assert cosine_similarity(fast - fast.mean(0), plain - plain.mean(0)).diagonal().min() > 0.9
 

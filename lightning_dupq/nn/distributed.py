@@ -12,16 +12,19 @@ from lightning_dupq.errors import DupqError
 T = TypeVar("T")
 
 
+def _started() -> bool:
+    return distributed.is_available() and distributed.is_initialized()
+
+
 def rank_and_world() -> tuple[int, int]:
-    if distributed.is_available() and distributed.is_initialized():
+    if _started():
         return distributed.get_rank(), distributed.get_world_size()
     return 0, 1
 
 
 def collective_device() -> str:
     """Where ranks can exchange a tensor. NCCL takes none on the CPU, even with one rank."""
-    started = distributed.is_available() and distributed.is_initialized()
-    return "cuda" if started and distributed.get_backend() == "nccl" else "cpu"
+    return "cuda" if _started() and distributed.get_backend() == "nccl" else "cpu"
 
 
 class _Gather(torch.autograd.Function):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -128,12 +129,10 @@ class Index:
         if top < 1:
             raise DupqError("Ask for one pair or more.")
         groups = DisjointSet(post.id for post in self._catalogue.posts)
-        listed: list[Pair] = []
-        for pair in sorted(self._pairs(), key=lambda pair: -pair.score):
-            # Better pairs may link the two already: n copies need only n - 1 rows.
-            if len(listed) < top and groups.merge(pair.newer.id, pair.older.id):
-                listed.append(pair)
-        return listed
+        ranked = sorted(self._pairs(), key=lambda pair: -pair.score)
+        # Better pairs may link the two already: n copies need only n - 1 rows.
+        linking = (pair for pair in ranked if groups.merge(pair.newer.id, pair.older.id))
+        return list(islice(linking, top))
 
     def _pairs(self) -> Iterator[Pair]:
         catalogue, size = self._catalogue, max(8, _SCAN_SCORES // len(self))

@@ -73,8 +73,9 @@ class Finder:
             networks.title_body = title_body.learn_bag_of_words(posts, self.seed)
         rows = self._cheap_rows(posts)
         if self.tune and vectors is None:
-            networks.encoder = copy.deepcopy(self._untuned)  # each forum starts afresh
+            networks.encoder = self._untuned  # each forum starts afresh
             if isinstance(networks.encoder, Transformer) and "title_body" in rows:
+                networks.encoder = copy.deepcopy(networks.encoder)
                 title_body.tune(networks.encoder, posts, rows["title_body"], self.seed)
             else:
                 log.warning("Not tuning: that needs %d posts with a body.", title_body.MIN_PAIRS)

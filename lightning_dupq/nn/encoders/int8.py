@@ -76,7 +76,7 @@ def _export(transformer: Transformer) -> np.ndarray:
     block = torch.from_numpy(transformer.batches(transformer.tokenize(example))[1][0])
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         full, small = Path(folder, "full.onnx"), Path(folder, "int8.onnx")
-        pooled = _Pooled(transformer).train(transformer.training)
+        pooled = _Pooled(transformer)
         with inference(pooled), huggingface.plain_attention(transformer.model):
             torch.onnx.export(
                 pooled,
