@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -13,23 +13,80 @@ from lightning_dupq.errors import DupqError
 
 CANDIDATE_RULES = ("all", "earlier")
 
+Link = tuple[str, str]  # (the duplicate's id, the original's id)
+
+# A status is read by its words, so that "RESOLVED FIXED" and "Closed - Done" count too.
+_CLOSED_STATUS = re.compile(
+    r"\b(closed|resolved|verified|done|fixed|completed?|finished|released|merged|archived|removed"
+    r"|rejected|declined|cancell?ed|invalid|obsolete|duplicate|won['’]?t ?(fix|do)|not planned"
+    r"|geschlossen|erledigt|gelöst|fertig|fermée?|résolue?|terminée?|cerrad[oa]|resuelt[oa]"
+    r"|finalizad[oa]|list[oa]|fechad[oa]|resolvid[oa]|concluíd[oa]|chius[oa]|risolt[oa]"
+    r"|закрыта?|решена?|готово)\b|完了|クローズ|解決済|已关闭|已解决|完成"
+)
+_OPEN_STATUS = re.compile(
+    r"\b(re-? ?open(ed)?|open(ed)?|(not|to be) (yet )?(done|fixed|resolved|verified|closed)"
+    r"|erneut geöffnet|wiedereröffnet|ré?ouverte?|reabiert[oa]|reabert[oa]|riapert[oa]"
+    r"|переоткрыта?)\b"
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """A post. An answer has the same shape, with its text as the title. Dates become naive UTC."""
+    """A post. An answer has the same shape, with its text as the title.
+
+    Args:
+        id: What people quote, such as "17" or "ZF-17".
+        title: One line.
+        body: Plain text.
+        date: When it was posted. Dates become naive UTC.
+        author: Who filed it.
+        status: The tracker's own word, such as "In Progress".
+        resolution: Why it was closed, such as "Fixed".
+        closed: When it was closed.
+        component: The part of the product that it was filed under.
+        labels: Its labels or tags.
+        url: Its address.
+        duplicate_of: The ids of its originals.
+        cleared: The fields that its source gave as empty or null. `Index.add` erases the stored
+            value of those, and keeps that of any other empty field.
+    """
 
     id: str
     title: str
     body: str = ""
     date: datetime | None = None
+    _: KW_ONLY
+    author: str = ""
+    status: str = ""
+    resolution: str = ""
+    closed: datetime | None = None
+    component: str = ""
+    labels: tuple[str, ...] = ()
+    url: str = ""
+    duplicate_of: tuple[str, ...] = ()
+    cleared: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if self.date is not None and self.date.tzinfo is not None:
-            object.__setattr__(self, "date", self.date.astimezone(UTC).replace(tzinfo=None))
+        for name in ("date", "closed"):
+            if (date := getattr(self, name)) is not None and date.tzinfo is not None:
+                object.__setattr__(self, name, date.astimezone(UTC).replace(tzinfo=None))
+        for name in ("labels", "duplicate_of"):
+            if not isinstance(value := getattr(self, name), tuple):
+                values = [value] if isinstance(value, str) else value or []
+                object.__setattr__(self, name, tuple(filter(None, values)))
 
     @property
     def text(self) -> str:
+        """The title, and the body on further lines."""
         return f"{self.title}\n{self.body}".strip()
+
+    @property
+    def is_closed(self) -> bool:
+        """It has a closing date or a status that says so, and has not been reopened."""
+        status = self.status.casefold().replace("_", " ")
+        if _OPEN_STATUS.search(status):
+            return False
+        return self.closed is not None or bool(_CLOSED_STATUS.search(status))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,30 +120,43 @@ class RankingTask:
 
 @dataclass(frozen=True)
 class Forum:
-    """Questions in posting order, and (duplicate id, original id) links. Make one with `build`."""
+    """A forum's questions and duplicate links. Make one with `build`.
+
+    Attributes:
+        name: What reports call it.
+        questions: In posting order.
+        links: (duplicate id, original id), between two of its questions.
+        query_only: The ids of questions that are never candidates, as BEIR's queries are.
+        dropped_links: How many links pointed at a missing question or at their own.
+        outside_links: The links with a missing end, which an index may hold.
+        former_ids: By id, the id that format 1 indexes gave the question, where that differs.
+    """
 
     name: str
     questions: tuple[Question, ...]
-    links: tuple[tuple[str, str], ...] = ()
-    query_only: frozenset[str] = frozenset()  # BEIR keeps its queries out of the candidates
+    links: tuple[Link, ...] = ()
+    query_only: frozenset[str] = frozenset()
     dropped_links: int = field(default=0, compare=False)
+    outside_links: tuple[Link, ...] = field(default=(), compare=False)
+    former_ids: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @classmethod
     def build(
         cls,
         name: str,
         questions: Iterable[Question],
-        links: Iterable[tuple[str, str]] = (),
+        links: Iterable[Link] = (),
         query_only: Iterable[str] = (),
     ) -> "Forum":
-        """Sort everything, and drop links to self or to a question that is not there."""
+        """Sort everything. The links are `links` and those of each question's `duplicate_of`."""
         ordered = posting_order(questions)
         ids = {question.id for question in ordered}
         if len(ids) < len(ordered):
             raise DupqError(f"Forum {name} repeats an id. Give every question its own.")
-        given = set(links)
-        kept = sorted((a, b) for a, b in given if a != b and a in ids and b in ids)
-        return cls(name, ordered, tuple(kept), frozenset(query_only), len(given) - len(kept))
+        given = {*links, *((q.id, original) for q in ordered for original in q.duplicate_of)}
+        kept = tuple(sorted((a, b) for a, b in given if a != b and a in ids and b in ids))
+        outside = tuple(sorted((a, b) for a, b in given if a != b and not {a, b} <= ids))
+        return cls(name, ordered, kept, frozenset(query_only), len(given) - len(kept), outside)
 
     @cached_property
     def by_id(self) -> Mapping[str, Question]:

@@ -28,11 +28,16 @@ def forum_name(path: Path) -> str:
 
 
 def read_forum(
-    path: str | Path, columns: dict[str, str] | None = None, date_format: str | None = None
+    path: str | Path,
+    columns: dict[str, str] | None = None,
+    date_format: str | None = None,
+    *,
+    allow_empty: bool = False,
 ) -> Forum:
     """Read one forum from a folder, archive or file in any supported format.
 
     `columns` maps `id`, `title`, `body`, `date` or `duplicate_of` to a table's own column names.
+    With `allow_empty`, a file without posts is no error.
     """
     path = Path(path).expanduser()
     if not path.exists():
@@ -46,7 +51,7 @@ def read_forum(
             "forum."
         )
     forum = reader.read(path, forum_name(path), TableOptions(columns or {}, date_format))
-    if not forum.questions:
+    if not forum.questions and not allow_empty:
         raise DupqError(f"{path} holds no questions. Export it again with its rows.")
     if forum.dropped_links:
         log.info(

@@ -1,0 +1,3 @@
+from lightning_dupq.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""How the commands read a user's export."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from lightning_dupq.errors import DupqError
+
+if TYPE_CHECKING:
+    from lightning_dupq.corpus import Forum
+
+Source = Annotated[Path, Argument(help="An export (CSV, TSV, JSON, Parquet), a dump or a folder.")]
+Columns = Annotated[
+    list[str] | None,
+    Option(help="Your column names: id=Ref,title=Headline. Also body, date and duplicate_of."),
+]
+DateFormat = Annotated[str | None, Option(help="How dates are spelled, such as %d/%m/%Y.")]
+
+
+def parse_columns(options: list[str] | None) -> dict[str, str]:
+    """The values of `--columns`, as field -> column."""
+    entries = [entry.partition("=") for option in options or () for entry in option.split(",")]
+    if not all(column for _, _, column in entries):
+        raise DupqError("Write --columns as FIELD=COLUMN, such as id=Ref,title=Headline.")
+    return {field.strip(): column for field, _, column in entries}
+
+
+def read_source(
+    source: Path, columns: dict[str, str], date_format: str | None, *, allow_empty: bool = False
+) -> "Forum":
+    from lightning_dupq.formats import read_forum
+
+    return read_forum(source, columns, date_format, allow_empty=allow_empty)
