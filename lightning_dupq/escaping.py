@@ -21,14 +21,24 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return line(header) + "|---" * len(header) + "|\n" + "".join(map(line, rows))
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+def write_csv(
+    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, bom: bool = False
+) -> None:
+    """Write UTF-8. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    Args:
+        path: The file, which is replaced atomically.
+        header: The column names.
+        rows: The cells.
+        bom: Start with a byte order mark, without which Excel garbles accents.
+    """
+    encoding = "utf-8-sig" if bom else "utf-8"
 
     def inert(cell: object) -> object:
         formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
         return f"'{cell}" if formula else cell
 
-    with atomic_write(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
+    with atomic_write(path) as scratch, scratch.open("w", encoding=encoding, newline="") as stream:
         # Quoted, a cell stays whole where the spreadsheet splits on semicolons too.
         writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
         stream.write(",".join(header) + "\r\n")

@@ -27,8 +27,20 @@ def parse_columns(options: list[str] | None) -> dict[str, str]:
 
 
 def read_source(
-    source: Path, columns: dict[str, str], date_format: str | None, *, allow_empty: bool = False
+    source: Path,
+    columns: dict[str, str],
+    date_format: str | None,
+    *,
+    allow_empty: bool = False,
+    describe: bool = False,
+    remembered: dict[str, str] | None = None,
 ) -> "Forum":
     from lightning_dupq.formats import read_forum
 
-    return read_forum(source, columns, date_format, allow_empty=allow_empty)
+    forum = read_forum(source, columns, date_format, allow_empty=allow_empty, remembered=remembered)
+    if describe:
+        bodies = sum(bool(post.body) for post in forum.questions)
+        dates = sum(post.date is not None for post in forum.questions)
+        links = len({duplicate for duplicate, _ in (*forum.links, *forum.outside_links)})
+        print(f"{bodies} posts have a body, {dates} a date and {links} a duplicate link.")
+    return forum

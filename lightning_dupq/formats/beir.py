@@ -17,8 +17,8 @@ def recognises(path: Path) -> bool:
 
 def read(path: Path, name: str, options: TableOptions) -> Forum:
     fix = "Run `dupq download cqadupstack-beir`."
-    corpus, _ = to_questions(read_rows(require_file(path, "corpus.jsonl", fix), POSTS))
-    queries, _ = to_questions(read_rows(require_file(path, "queries.jsonl", fix), _QUERIES))
+    corpus = to_questions(read_rows(require_file(path, "corpus.jsonl", fix), POSTS))
+    queries = to_questions(read_rows(require_file(path, "queries.jsonl", fix), _QUERIES))
     # Ids are the forum's own, so a query that is in the corpus too is the same question.
     listed = {question.id for question in corpus}
     queries = [query for query in queries if query.id not in listed]

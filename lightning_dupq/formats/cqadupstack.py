@@ -33,14 +33,9 @@ def read(path: Path, name: str, options: TableOptions) -> Forum:
             f"{path}: expected CQADupStack's object of questions keyed by id. If this is another "
             f"export, give it a name that does not end in {_SUFFIX}."
         )
-    records = (
-        (
-            f"{path}, question {key}",
-            post | {"id": key, "duplicate_of": list(post.get("dups") or ())},
-        )
-        for key, post in posts.items()
-    )
-    return Forum.build(name, *to_questions(rows_from_records(records, POSTS)))
+    records = ((f"{path}, question {key}", post | {"id": key}) for key, post in posts.items())
+    links = [(key, str(other)) for key, post in posts.items() for other in post.get("dups") or ()]
+    return Forum.build(name, to_questions(rows_from_records(records, POSTS)), links)
 
 
 def _unzip(path: Path) -> str:

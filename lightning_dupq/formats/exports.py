@@ -20,6 +20,6 @@ def recognises(path: Path) -> bool:
 
 def read(path: Path, name: str, options: TableOptions) -> Forum:
     rows = read_rows(_posts_file(path) or path, options.layout())
-    questions, links = to_questions(rows, options.date_format)
-    links += read_links(find_file(path, "duplicates.tsv", "duplicates.csv"))
+    questions = to_questions(rows, options.date_format)
+    links = read_links(find_file(path, "duplicates.tsv", "duplicates.csv"))
     return Forum.build(name, questions, links)

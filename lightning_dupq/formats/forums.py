@@ -33,6 +33,7 @@ def read_forum(
     date_format: str | None = None,
     *,
     allow_empty: bool = False,
+    remembered: dict[str, str] | None = None,
 ) -> Forum:
     """Read one forum from a folder, archive or file in any supported format.
 
@@ -50,7 +51,8 @@ def read_forum(
             "Parquet file, a folder with questions.jsonl, a Stack Exchange dump or a CQADupStack "
             "forum."
         )
-    forum = reader.read(path, forum_name(path), TableOptions(columns or {}, date_format))
+    options = TableOptions(columns or {}, date_format, remembered or {})
+    forum = reader.read(path, forum_name(path), options)
     if not forum.questions and not allow_empty:
         raise DupqError(f"{path} holds no questions. Export it again with its rows.")
     if forum.dropped_links:

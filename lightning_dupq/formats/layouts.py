@@ -14,6 +14,7 @@ from lightning_dupq.formats import files
 class Row(NamedTuple):
     place: str  # file and line, for messages
     cells: Mapping[str, str]
+    present: frozenset[str] = frozenset()  # the fields that it has a column for
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Layout:
     headerless: Sequence[str] = ()  # the column order, if the format allows no header
     quoted: bool = True  # False where quotation marks are always part of the text
     repeatable: Sequence[str] = ()  # JIRA repeats a column for each link
+    lenient: Sequence[str] = ()  # fields that may be lists or objects, and never fail a file
     fix: str = "Rename the columns."
 
     def match(self, header: Sequence[str]) -> dict[str, list[int]]:
@@ -51,6 +53,9 @@ class Layout:
     def row(self, place: str, values: Sequence[Any], columns: Mapping[str, list[int]]) -> Row:
         cells = dict.fromkeys(self.names, "")
         for name, positions in columns.items():
+            if name in self.lenient:
+                cells[name] = ", ".join(filter(None, (_name(values[c]) for c in positions)))
+                continue
             if name == "id" and isinstance(values[positions[0]], list):
                 raise DupqError(f"{place}: the id is a list. Export one record per post.")
             texts = [text for column in positions if (text := _as_text(values[column], place))]
@@ -59,7 +64,16 @@ class Layout:
             cells[name] = " ".join(dict.fromkeys(texts))
             if len(cells[name]) > files.MAX_POST_CHARS:
                 raise files.too_long(place)
-        return Row(place, cells)
+        return Row(place, cells, frozenset(columns))
+
+
+def _name(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(_name(item) for item in value if not isinstance(item, list))
+    if isinstance(value, dict):
+        keys = ("login", "username", "displayName", "name")
+        value = next((value[key] for key in keys if isinstance(value.get(key), str)), None)
+    return "" if value is None else str(value).strip()
 
 
 @lru_cache(maxsize=1024)

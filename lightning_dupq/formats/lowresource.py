@@ -30,5 +30,5 @@ def read(path: Path, name: str, options: TableOptions) -> Forum:
     fix = "Run `dupq download lowresource`."
     parts = [require_file(stem.parent, f"{stem.name}.{p}.tsv", fix) for p in ("train", "test")]
     rows = chain.from_iterable(read_rows(part, layout) for part in parts)
-    questions, _ = to_questions(rows, options.date_format)
+    questions = to_questions(rows, options.date_format)
     return Forum.build(name, questions, read_links(find_file(stem.parent, f"{stem.name}.gt.tsv")))

@@ -52,7 +52,7 @@ def read(path: Path, name: str, options: TableOptions) -> Forum:
         raise DupqError(f"{path} holds no Posts.xml. Pass a whole Stack Exchange dump.")
     for stream in streams.values():
         stream.finish()
-    questions, _ = to_questions(rows_from_records(posts, POSTS))
+    questions = to_questions(rows_from_records(posts, POSTS))
     return Forum.build(name, questions, links)
 
 
