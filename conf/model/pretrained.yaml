@@ -1,4 +1,6 @@
 _target_: lightning_dupq.models.Pretrained
 name: sentence-transformers/all-MiniLM-L6-v2
 pooling: auto
-max_tokens: 256
+max_tokens: null  # 256, or the authors' limit if that is lower
+prompt: null  # put before every text; null takes the authors' default
+precision: float32  # of the encoding; or bf16, or auto for bf16 where the hardware has it

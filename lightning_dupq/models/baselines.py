@@ -10,13 +10,19 @@ from lightning_dupq.corpus import RankingTask
 from lightning_dupq.evaluation import Scorer
 from lightning_dupq.nn.encoders import Transformer
 from lightning_dupq.nn.encoders.encoding import best_device, cached_vectors
+from lightning_dupq.nn.precision import computing_in
 from lightning_dupq.nn.similarity import dot
 from lightning_dupq.text.bm25 import BM25Index
 
 
 @dataclass(frozen=True)
 class BM25:
-    """BM25 on title plus body, stemmed and without English stop words."""
+    """BM25 on title plus body, stemmed and without English stop words.
+
+    Args:
+        k1: How quickly repeating a word stops adding to the score.
+        b: How strongly long texts are penalised, from 0 to 1.
+    """
 
     k1: float = 1.5
     b: float = 0.75
@@ -27,10 +33,27 @@ class BM25:
 
 
 class Pretrained:
-    """The cosine of a Hugging Face sentence encoder's vectors, untuned."""
+    """The cosine of a Hugging Face sentence encoder's vectors, untuned.
 
-    def __init__(self, name: str = MINILM, pooling: str = "auto", max_tokens: int = 256) -> None:
-        self.encoder = Transformer(name, pooling, max_tokens=max_tokens)
+    Args:
+        name: A Hugging Face name, or a folder.
+        pooling: As for `Transformer`; "auto" runs the model as its authors published it.
+        max_tokens: The limit per text. None is 256, or the authors' limit if that is lower.
+        prompt: Put before every text. None takes the authors' default.
+        precision: Of the encoding: "float32", "bf16", or "auto" for bf16 where the hardware has
+            it. Scores are always float32.
+    """
+
+    def __init__(
+        self,
+        name: str = MINILM,
+        pooling: str = "auto",
+        max_tokens: int | None = None,
+        prompt: str | None = None,
+        precision: str = "float32",
+    ) -> None:
+        self.encoder = Transformer(name, pooling, max_tokens=max_tokens, prompt=prompt)
+        self.precision = precision
 
     def scorer(self, task: RankingTask) -> Scorer:
         queries, candidates = self.vectors(task)
@@ -39,7 +62,8 @@ class Pretrained:
     def vectors(self, task: RankingTask) -> tuple[Tensor, Tensor]:
         """Of the queries and the candidates. A forum's queries are among its candidates."""
         self.encoder.prepare()
-        candidates = cached_vectors(self.encoder.to(best_device()), task.candidates)
-        if task.selves is not None and min(task.selves) >= 0:
-            return candidates[list(task.selves)], candidates
-        return cached_vectors(self.encoder, task.queries), candidates
+        with computing_in(self.precision, self.encoder.to(best_device()).device):
+            candidates = cached_vectors(self.encoder, task.candidates)
+            if task.selves is not None and min(task.selves) >= 0:
+                return candidates[list(task.selves)], candidates
+            return cached_vectors(self.encoder, task.queries), candidates

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
 from lightning_dupq.errors import DupqError
+
+_NAMED_WEIGHTS = 5
 
 
 @contextmanager
@@ -32,24 +33,52 @@ def _fetching(name: str) -> Iterator[Any]:
         transformers.logging.set_verbosity(verbosity)
 
 
-def load(name: str) -> tuple[Any, str]:
-    """The pretrained model, and its tokenizer as JSON."""
+def load_config(name: str) -> Any:
     with _fetching(name) as transformers:
-        model = transformers.AutoModel.from_pretrained(
-            name, dtype=torch.float32, trust_remote_code=False
+        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+
+
+def load(name: str) -> tuple[Any, Any]:
+    """The pretrained model and its tokenizer. A model that lacks weights is refused."""
+    config = load_config(name)
+    with _fetching(name) as transformers:
+        model, report = _auto_class(config).from_pretrained(
+            name,
+            config=config,
+            dtype=torch.float32,
+            trust_remote_code=False,
+            output_loading_info=True,
         )
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        return _without_pooler(model), tokenizer.backend_tokenizer.to_str()
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+        more = f" and {len(missing) - _NAMED_WEIGHTS} more" if missing[_NAMED_WEIGHTS:] else ""
+        raise DupqError(
+            f"The files of {name!r} lack the weights {', '.join(missing[:_NAMED_WEIGHTS])}{more}, "
+            "which would be random. Fetch or save the whole model again."
+        )
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise DupqError(f"{name!r} has no tokenizer.json. Choose a model that has one.")
+    return _without_pooler(model), tokenizer
+
+
+def _auto_class(config: Any) -> Any:
+    """Of an encoder-decoder such as T5, only the encoder is built."""
+    import transformers
+
+    if type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:
+        return transformers.AutoModelForTextEncoding
+    return transformers.AutoModel
 
 
 def outline(name: str) -> Any:
     """The model's shapes, from its config alone."""
-    with _fetching(name) as transformers, torch.device("meta"):
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    config = load_config(name)
+    with _fetching(name), torch.device("meta"):
         return from_config(config.to_json_string(use_diff=False))
 
 
 def from_config(text: str) -> Any:
+    """A model with random weights, from its config as JSON."""
     import transformers
 
     # These keys can name code to fetch, and a stored model must run none.
@@ -59,22 +88,11 @@ def from_config(text: str) -> Any:
         if key not in ("auto_map", "quantization_config") and "implementation" not in key
     }
     config = transformers.AutoConfig.for_model(**settings)
-    return _without_pooler(transformers.AutoModel.from_config(config, trust_remote_code=False))
-
-
-def pooling_of(name: str) -> str:
-    """What a sentence-transformers model was trained with; the mean for any other."""
-    from transformers.utils import cached_file
-
-    try:
-        settings = json.loads(Path(cached_file(name, "1_Pooling/config.json")).read_bytes())
-    except OSError:
-        return "mean"
-    first = settings.get("pooling_mode_cls_token") or settings.get("pooling_mode") == "cls"
-    return "first" if first else "mean"
+    return _without_pooler(_auto_class(config).from_config(config, trust_remote_code=False))
 
 
 def layers_of(model: Any) -> nn.ModuleList:
+    """The model's transformer layers, from the bottom up."""
     for module in model.modules():
         if isinstance(module, nn.ModuleList) and len(module) == model.config.num_hidden_layers:
             return module

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import fasttext
 import numpy as np
 
 from lightning_dupq.cache import cached_array
@@ -28,7 +27,13 @@ class FastText:
     """Skip-gram vectors trained on the sentences. Without `subwords` this is word2vec.
 
     fasttext takes no seed, so the result is cached: that is what makes a rerun repeat.
-    With `smoothing`, vectors are centred and those of common words are shrunk.
+
+    Args:
+        epochs: Passes over the sentences.
+        subwords: Also learn from runs of 3 to 6 characters.
+        buckets: The size of the hash table of those runs.
+        smoothing: With a number such as 1e-3, vectors are centred and those of common words
+            are shrunk.
     """
 
     epochs: int = 5
@@ -48,6 +53,14 @@ class FastText:
         return (vectors - vectors.mean(axis=0)) * weights[:, None]
 
     def _train(self, lines: list[str], words: Sequence[str], dim: int) -> np.ndarray:
+        try:
+            import fasttext
+        except ImportError as error:
+            raise DupqError(
+                f"Training word vectors needs fastText ({error}). Run `pip install fasttext`, "
+                "which needs a C++ compiler and does not build on Windows; or read vectors from "
+                "a file with model/encoder/vectors=file."
+            ) from error
         log.info("Training %d-d word vectors on %d texts (cached afterwards).", dim, len(lines))
         with tempfile.TemporaryDirectory() as folder:
             corpus = Path(folder, "corpus.txt")
@@ -68,7 +81,11 @@ class FastText:
 
 @dataclass(frozen=True)
 class VectorFile:
-    """A GloVe text file or a `.vec` file. Words that it lacks get a zero vector."""
+    """A GloVe text file or a `.vec` file. Words that it lacks get a zero vector.
+
+    Args:
+        path: The file.
+    """
 
     path: str
 

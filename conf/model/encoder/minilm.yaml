@@ -2,5 +2,5 @@ defaults:
   - transformer
 
 name: sentence-transformers/all-MiniLM-L6-v2
-pooling: mean
+pooling: auto
 max_tokens: 128

@@ -1,6 +1,7 @@
 _target_: lightning_dupq.nn.encoders.Transformer
 name: google-bert/bert-base-uncased
-pooling: first  # or mean, or auto
+pooling: first  # or mean, max, last; auto runs the model as its authors published it
 trained_layers: 4  # from the top; null trains everything
 max_tokens: 256
 recompute: false  # gradient caching
+prompt: null  # put before every text; null takes the authors' default under pooling=auto

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from lightning_dupq.corpus import Question
 from lightning_dupq.nn.parts import Part, describe
+from lightning_dupq.nn.precision import computing_in
 from lightning_dupq.progress import progress
 from lightning_dupq.storage import fingerprint
 
@@ -34,6 +36,7 @@ class Encoder(Part):
     """Subclasses give `dim` and `forward`, and `prepare` if their weights depend on the data."""
 
     dim: int
+    learning_rate = 1e-3  # what a model trains it with, unless it is given another
     embed_chunk = 512  # questions that `embed` hands to `forward` at once
 
     def prepare(self, questions: Sequence[Question]) -> None:
@@ -61,9 +64,24 @@ class Encoder(Part):
     def device(self) -> torch.device:
         return next(self.parameters(), torch.empty(0)).device
 
+    def encode(self, texts: Sequence[str] | str, precision: str = "float32") -> np.ndarray:
+        """Unit-length float32 vectors, [texts, dim]; for a single string, [dim].
+
+        Args:
+            texts: Each text's first line counts as its title, and the rest as its body.
+            precision: Of the matrix products: "float32", "bf16", or "auto" for bf16 where the
+                hardware has it.
+        """
+        if isinstance(texts, str):
+            return self.encode([texts], precision)[0]
+        self.prepare([])
+        questions = [Question("", *text.partition("\n")[::2]) for text in texts]
+        with computing_in(precision, self.device):
+            return self.embed(questions).cpu().numpy()
+
     def embed(self, questions: Sequence[Question]) -> Tensor:
-        """Unit-length float32 vectors for ranking, without dropout or gradients."""
-        # Equal texts get one vector, so they tie exactly. Like lengths together waste no padding.
+        """Unit-length float32 vectors of `questions`, without dropout or gradients."""
+        # Equal texts get one vector, so they tie exactly. Sorting by length saves padding.
         unique = {(q.title, q.body): q for q in questions}
         ordered = sorted(unique.values(), key=lambda q: (len(q.text), q.title, q.body))
         vectors = torch.zeros(len(ordered), self.dim, device=self.device)
@@ -85,6 +103,7 @@ class Encoder(Part):
 
 @contextmanager
 def inference(module: nn.Module) -> Iterator[None]:
+    """No dropout and no gradients in `module`; each part gets its mode back afterwards."""
     training = [part for part in module.modules() if part.training]
     try:
         for part in training:

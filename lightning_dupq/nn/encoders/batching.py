@@ -25,9 +25,15 @@ def length_buckets(lengths: Sequence[int], max_tokens: int) -> list[np.ndarray]:
 def one_core_each(encode: Callable[[T], Tensor], batches: Sequence[T]) -> list[Tensor]:
     """Without gradients. This beats all cores on each batch, as no core waits for another."""
     threads = torch.get_num_threads()
+    dtype, autocast = torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu")
+
+    def work(batch: T) -> Tensor:
+        with torch.no_grad(), torch.autocast("cpu", dtype, autocast):  # threads inherit neither
+            return encode(batch)
+
     try:
         with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            return list(pool.map(torch.no_grad()(encode), batches))
+            return list(pool.map(work, batches))
     finally:
         torch.set_num_threads(threads)
 

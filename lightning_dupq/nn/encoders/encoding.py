@@ -17,5 +17,7 @@ def best_device() -> str:
 def cached_vectors(encoder: Encoder, questions: Sequence[Question]) -> Tensor:
     """`encoder.embed`, kept on disk under the weights, the settings and the texts."""
     key = [encoder.identity(), *(part for q in questions for part in (q.title, q.body))]
+    if torch.is_autocast_enabled(encoder.device.type):
+        key.append(str(torch.get_autocast_dtype(encoder.device.type)))
     vectors = cached_array("encodings", key, lambda: encoder.embed(questions).cpu().numpy())
     return torch.from_numpy(vectors)

@@ -1,22 +1,29 @@
 """Any Hugging Face encoder, as a sentence encoder or over a pair of questions."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from tokenizers import Encoding, Tokenizer
-from torch import Tensor
+from tokenizers import Encoding, Tokenizer, normalizers
+from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from lightning_dupq import MINILM
 from lightning_dupq.corpus import Question
 from lightning_dupq.errors import DupqError
 from lightning_dupq.nn import huggingface
-from lightning_dupq.nn.encoders.base import Encoder, Footprint, Pairs
+from lightning_dupq.nn.encoders.base import Encoder, Footprint, Pairs, inference
 from lightning_dupq.nn.encoders.batching import in_row_order, length_buckets, one_core_each, pad
+from lightning_dupq.nn.sentence_pooling import POOLINGS
+from lightning_dupq.nn.sentence_settings import SentenceSettings, is_cross_encoder, read_settings
 
+log = logging.getLogger(__name__)
+
+_DEFAULT_TOKENS = 256
 _CHARS_PER_TOKEN = 32  # a generous cut, which spares tokenising a megabyte to keep 256 tokens
 _SAVED_STATES = 20  # roughly how many hidden states a layer keeps per token for its gradients
 # Small batches stay in a CPU's cache.
@@ -26,36 +33,96 @@ _CPU_TOKENS, _CPU_TRAINING_TOKENS, _GPU_TOKENS = 512, 1024, 16384
 class Transformer(Encoder):
     """A pretrained model, by its Hugging Face name or folder, loaded by `prepare`.
 
-    `pooling` is `first` (token), `mean`, or `auto` for what the model's authors configured.
-    `trained_layers` counts from the top; None trains everything, embeddings included.
-    `max_tokens` is per text: a pair has that many a side, plus its special tokens.
-
-    With `recompute`, a forward pass keeps only the output vectors, and the backward pass encodes
-    each small bucket again. This is gradient caching (Gao et al. 2021): the gradients are the
-    plain ones, and memory does not grow with the batch.
+    Args:
+        name: A Hugging Face name, or a folder.
+        pooling: "auto" runs the model as its authors published it for sentence-transformers:
+            their pooling, default prompt, lower-casing and dense layers. "first", "mean", "max",
+            "last", "mean_sqrt" or "weighted_mean" pools the bare transformer's states that way.
+        trained_layers: How many layers train, from the top. None trains the embeddings too.
+        max_tokens: The limit per text; a pair has that many a side, plus its special tokens.
+            None is 256, or the authors' limit if that is lower.
+        recompute: Keep only the output vectors in the forward pass, and encode each small bucket
+            again in the backward pass. This is gradient caching (Gao et al. 2021): the gradients
+            are the plain ones, and memory does not grow with the batch.
+        prompt: Put before every text, such as "query: ". None takes the authors' default.
     """
+
+    learning_rate = 2e-5
 
     def __init__(
         self,
         name: str = MINILM,
         pooling: str = "auto",
         trained_layers: int | None = None,
-        max_tokens: int = 256,
+        max_tokens: int | None = None,
         recompute: bool = False,
+        prompt: str | None = None,
     ) -> None:
         super().__init__()
-        if pooling not in ("auto", "first", "mean"):
-            raise DupqError(f"Unknown pooling {pooling!r}. Use first, mean or auto.")
+        if pooling != "auto" and pooling not in POOLINGS:
+            raise DupqError(f"Unknown pooling {pooling!r}. Use auto, {', '.join(POOLINGS)}.")
         self.name, self.pooling, self.trained_layers = name, pooling, trained_layers
-        self.max_tokens, self.recompute = max_tokens, recompute
+        self.max_tokens, self.recompute = max_tokens or _DEFAULT_TOKENS, recompute
+        self._given_tokens, self._given_prompt = max_tokens, prompt
         self._files: dict[str, str] = {}
 
     def prepare(self, questions: Sequence[Question] = ()) -> None:
-        if not self._files:
-            model, tokenizer = huggingface.load(self.name)
-            pooling = huggingface.pooling_of(self.name) if self.pooling == "auto" else self.pooling
-            config = model.config.to_json_string(use_diff=False)
-            self._adopt(model, {"config": config, "tokenizer": tokenizer, "pooling": pooling})
+        if self._files:
+            return
+        model, tokenizer = huggingface.load(self.name)
+        settings, weights = self._settings(model.config, tokenizer)
+        backend = tokenizer.backend_tokenizer
+        if settings.lower_case:
+            steps = [normalizers.Lowercase(), backend.normalizer]
+            backend.normalizer = normalizers.Sequence([step for step in steps if step is not None])
+        files = {
+            "config": model.config.to_json_string(use_diff=False),
+            "tokenizer": backend.to_str(),
+            "pooling": settings.pooling,
+            "settings": settings.to_json(),
+        }
+        try:
+            self._adopt(model, files)
+            self.after_pooling.load_state_dict(weights)
+            with inference(self):
+                self([Question("", "a trial text")])
+        except (RuntimeError, ValueError, TypeError, AttributeError, IndexError) as error:
+            self._files = {}
+            raise DupqError(
+                f"{self.name!r} cannot encode a text ({' '.join(str(error).split())[:200]}). "
+                "Choose a sentence-embedding model."
+            ) from error
+
+    def _settings(self, config: Any, tokenizer: Any) -> tuple[SentenceSettings, dict[str, Tensor]]:
+        if self.pooling == "auto":
+            settings, weights = read_settings(self.name, config)
+            # Newer sentence-transformers folders keep their limit with the tokenizer.
+            limit = settings.max_tokens or tokenizer.model_max_length
+            settings = replace(settings, max_tokens=min(limit, _DEFAULT_TOKENS))
+        else:
+            settings, weights = SentenceSettings(self.pooling), {}
+            if is_cross_encoder(config):
+                log.warning("%s is a classifier. Its vectors mean little until trained.", self.name)
+        if self._given_prompt is not None:
+            settings = replace(settings, prompt=self._given_prompt)
+        return settings, weights
+
+    @property
+    def prompt(self) -> str:
+        """What is put before every text; "" for nothing."""
+        return self.settings.prompt
+
+    @property
+    def token_limit(self) -> int:
+        """The most tokens of one text, with the prompt and the special tokens."""
+        return min(self.max_tokens, self._positions)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a vector is just the mean or the first of the model's last states."""
+        settings = self.settings
+        extras = (settings.prompt, settings.layers, settings.lower_case, settings.kept_dim)
+        return self.pooling in ("mean", "first") and not any(extras)
 
     def footprint(self, questions: Sequence[Question], pairs: int) -> Footprint:
         model = self.model if self._files else self._freeze(huggingface.outline(self.name))
@@ -75,13 +142,28 @@ class Transformer(Encoder):
 
     def _adopt(self, model: Any, files: dict[str, str]) -> None:
         self.model = self._freeze(model).train(self.training)  # it arrives with dropout off
-        self.dim, self.pooling, self._files = model.config.hidden_size, files["pooling"], files
+        if "settings" in files:
+            settings = SentenceSettings.from_json(files["settings"])
+        else:  # release 0.1 stored only the pooling
+            settings = SentenceSettings(files["pooling"])
+        self.settings, self.pooling, self._files = settings, settings.pooling, files
+        self.max_tokens = self._given_tokens or settings.max_tokens or _DEFAULT_TOKENS
+        self.after_pooling = nn.Sequential(*(layer.build() for layer in settings.layers))
+        sizes = [model.config.hidden_size * len(self.pooling.split("+"))]
+        sizes += [layer.outputs for layer in settings.layers if layer.outputs]
+        self.dim = min(sizes[-1], settings.kept_dim or sizes[-1])
         self.tokenizer = Tokenizer.from_str(files["tokenizer"])
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
         self._positions = huggingface.max_positions(model)
+        self._unpooled_tokens = 0
+        if settings.prompt and not settings.pool_prompt:
+            prompt = self.tokenizer.encode(settings.prompt)
+            # A closing special token comes after the text, so it is no part of the prompt.
+            self._unpooled_tokens = len(prompt) - prompt.special_tokens_mask[-1]
 
     def train_only_top(self, layers: int) -> None:
+        """Freeze the embeddings and all but the top `layers` layers."""
         self.trained_layers = layers
         self._freeze(self.model)
 
@@ -100,8 +182,9 @@ class Transformer(Encoder):
         return self._encode(self.tokenize(questions))
 
     def tokenize(self, questions: Sequence[Question]) -> list[Encoding]:
+        """Each question's tokens, with the prompt and the special tokens, cut at the limit."""
         special = self.tokenizer.num_special_tokens_to_add(False)
-        texts = self._cut(questions, min(self.max_tokens, self._positions) - special)
+        texts = self._cut(questions, self.token_limit - special, self.prompt)
         return list(map(self.tokenizer.post_process, texts))
 
     def encode_pairs(self, pairs: Pairs) -> Tensor:
@@ -113,8 +196,8 @@ class Transformer(Encoder):
         sides = self._cut([q for pair in pairs for q in pair], min(self.max_tokens, room))
         return list(map(self.tokenizer.post_process, sides[::2], sides[1::2]))
 
-    def _cut(self, questions: Sequence[Question], keep: int) -> list[Encoding]:
-        texts = [question.text[: _CHARS_PER_TOKEN * self.max_tokens] for question in questions]
+    def _cut(self, questions: Sequence[Question], keep: int, prompt: str = "") -> list[Encoding]:
+        texts = [prompt + q.text[: _CHARS_PER_TOKEN * self.max_tokens] for q in questions]
         encodings = self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
         for encoding in encodings:
             # Cut-off tokens stay attached in pieces, and a pair would combine every two of them.
@@ -135,11 +218,12 @@ class Transformer(Encoder):
 
     def _pad(self, encodings: Sequence[Encoding]) -> np.ndarray:
         """[3, texts, tokens]: ids, attention mask and token types."""
+        padding = getattr(self.model.config, "pad_token_id", None) or 0
         return np.stack(
             [
-                pad([e.ids for e in encodings], self.model.config.pad_token_id or 0),
-                pad([e.attention_mask for e in encodings]),
-                pad([e.type_ids for e in encodings]),
+                pad([e.ids for e in encodings], padding, width=1),
+                pad([e.attention_mask for e in encodings], width=1),
+                pad([e.type_ids for e in encodings], width=1),
             ]
         )
 
@@ -148,17 +232,30 @@ class Transformer(Encoder):
         if self.recompute and torch.is_grad_enabled():
             # The re-entrant kind crashes DDP when a module runs twice in a step.
             return [checkpoint(self.pool, *block, use_reentrant=False) for block in tensors]
-        # Threads would draw dropout in any order, and do not inherit autocast.
-        plain = not (self.training or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
+        plain = not (self.training or torch.is_grad_enabled())  # threads draw dropout in any order
         if plain and self.device.type == "cpu" and len(tensors) >= 2 * torch.get_num_threads():
             return one_core_each(lambda block: self.pool(*block), tensors)
         return [self.pool(*block) for block in tensors]
 
     def pool(self, ids: Tensor, mask: Tensor, types: Tensor) -> Tensor:
+        """[texts, dim] before scaling to unit length. It can be traced.
+
+        Args:
+            ids: [texts, tokens], padded on the right.
+            mask: 1 for a token and 0 for padding.
+            types: The token types, which only some models read.
+        """
         typed = getattr(self.model.config, "type_vocab_size", 0) > 1
         extra = {"token_type_ids": types} if typed else {}
-        with huggingface.first_token_only(self.model) if self.pooling == "first" else nullcontext():
+        first_only = self.pooling == "first" and not self._unpooled_tokens
+        with huggingface.first_token_only(self.model) if first_only else nullcontext():
             states = self.model(input_ids=ids, attention_mask=mask, **extra).last_hidden_state
-        if self.pooling == "first":
-            return states[:, 0].clone()  # a view would keep every token's state alive
-        return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        if first_only:
+            vectors = states[:, 0].clone()  # a view would keep every token's state alive
+        else:
+            if self._unpooled_tokens:
+                mask = mask * (mask.cumsum(1) > self._unpooled_tokens)
+            parts = [POOLINGS[name].apply(states.float(), mask) for name in self.pooling.split("+")]
+            vectors = torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
+        vectors = self.after_pooling(vectors)
+        return vectors[:, : self.dim] if self.settings.kept_dim else vectors

@@ -1,6 +1,7 @@
 """The base of the encoders that read whole words."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 import torch
@@ -12,13 +13,18 @@ from lightning_dupq.nn.encoders.base import Encoder
 from lightning_dupq.text.vectors import VectorSource
 from lightning_dupq.text.words import frequent_words, tokenize
 
-_MEMO_SIZE = 500_000
+_MEMO_SIZE = 1_500_000  # three texts for each question: title, body and both
 
 
 class WordEncoder(Encoder):
     """A vocabulary and its embedding. Row 0 is padding; unknown words are skipped.
 
-    Without `vectors` the embedding starts at random.
+    Args:
+        embedding_dim: The size of a word's vector.
+        vectors: Where the first word vectors come from. None starts them at random.
+        frozen: Keep the word vectors as they are in training.
+        max_tokens: How many known words of a text are read.
+        min_count: How often a word must occur to enter the vocabulary.
     """
 
     def __init__(
@@ -33,12 +39,19 @@ class WordEncoder(Encoder):
         self.embedding_dim, self.vectors, self.frozen = embedding_dim, vectors, frozen
         self.max_tokens, self.min_count = max_tokens, min_count
         self._word_ids: dict[str, int] = {}
-        self._memo: dict[str, np.ndarray] = {}
+        self._memo: dict[str, np.ndarray | None] = {}
         self.embedding = nn.Embedding(1, embedding_dim, padding_idx=0)
 
     def prepare(self, questions: Sequence[Question]) -> None:
+        if questions:
+            self._remember(questions)
         if self._word_ids:
             return
+        if not questions:
+            raise DupqError(
+                f"This {type(self).__name__} has no vocabulary yet. Train it, load a checkpoint, "
+                "or call prepare(questions)."
+            )
         sentences = [tokenize(question.text) for question in questions]
         words = frequent_words(sentences, self.min_count)
         if not words:
@@ -51,11 +64,20 @@ class WordEncoder(Encoder):
             vectors = self.vectors(sentences, words, self.embedding_dim)
             weight.copy_(torch.from_numpy(vectors))
 
+    def _remember(self, questions: Sequence[Question]) -> None:
+        """Name the texts whose ids are kept once computed, as training reads them every epoch.
+
+        No other text is kept, so a process that answers queries does not grow.
+        """
+        texts = (text for q in questions for text in (q.text, q.title, q.body))
+        self._memo = dict.fromkeys(islice(texts, _MEMO_SIZE))
+
     def token_ids(self, text: str) -> np.ndarray:
+        """The embedding rows of the first `max_tokens` known words of `text`."""
         if (ids := self._memo.get(text)) is None:
             known = filter(None, map(self._word_ids.get, tokenize(text)))
             ids = np.fromiter(known, np.int32)[: self.max_tokens].copy()
-            if len(self._memo) < _MEMO_SIZE:
+            if text in self._memo:
                 self._memo[text] = ids
         return ids
 
@@ -64,7 +86,7 @@ class WordEncoder(Encoder):
 
     def set_extra_state(self, state: list[str]) -> None:
         self._word_ids = {word: row for row, word in enumerate(state, start=1)}
-        self._memo = {}
+        self._memo = dict.fromkeys(self._memo)
         if self.embedding.num_embeddings != len(state) + 1:
             weight = torch.zeros(len(state) + 1, self.embedding_dim, device=self.device)
             self.embedding = nn.Embedding.from_pretrained(weight, self.frozen, padding_idx=0)

@@ -1,0 +1,146 @@
+"""Write a `Transformer` as a sentence-transformers folder, without needing that library.
+
+The files have the layout of its releases 2 to 5, which later ones still read.
+"""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import save_file
+from torch import nn
+
+from lightning_dupq.errors import DupqError
+from lightning_dupq.nn.encoders import Encoder, Transformer
+from lightning_dupq.nn.sentence_pooling import POOLINGS, Layer
+from lightning_dupq.storage import write_json, write_text
+
+_MARK = "lightning_dupq.json"  # tells an earlier export from a folder of the user's
+
+
+def export_encoder(encoder: Encoder, folder: str | Path) -> Path:
+    """Write a folder for which `SentenceTransformer(folder).encode` equals `encoder.encode`.
+
+    Args:
+        encoder: A `Transformer`. Other encoders have no counterpart there, and are refused.
+        folder: A new or empty folder, or an earlier export, which is replaced.
+
+    Returns:
+        The folder.
+    """
+    if type(encoder).forward is not Transformer.forward or not isinstance(encoder, Transformer):
+        raise DupqError(
+            f"Only a Transformer encoder can be exported, and this is a {type(encoder).__name__}. "
+            "Use it from Python instead: load_checkpoint(PATH).encoder.encode(texts)."
+        )
+    folder = Path(folder).resolve()
+    earlier = _earlier_export(folder)
+    encoder.prepare()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
+        new = Path(scratch, "new")
+        _write(encoder, new)
+        write_json(new / _MARK, {"format_version": 1, "files": _files(new)})
+        if earlier:
+            folder.replace(Path(scratch, "old"))
+        elif folder.exists():
+            shutil.copymode(folder, new)
+            folder.rmdir()
+        new.replace(folder)
+    return folder
+
+
+def _files(folder: Path) -> list[str]:
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.name != _MARK)
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
+
+
+def _earlier_export(folder: Path) -> bool:
+    """Whether `folder` holds an export. One that holds anything else is refused."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return False
+    try:
+        written = json.loads((folder / _MARK).read_bytes())["files"]
+    except (OSError, ValueError, KeyError):
+        written = None
+    if written is None or set(_files(folder)) - set(written):
+        raise DupqError(f"{folder} holds files that no export wrote. Choose a new folder.")
+    return True
+
+
+def _write(encoder: Transformer, folder: Path) -> None:
+    settings = encoder.settings
+    encoder.model.save_pretrained(folder)
+    _write_tokenizer(encoder, folder)
+    write_json(
+        folder / "sentence_bert_config.json",
+        {"max_seq_length": encoder.token_limit, "do_lower_case": settings.lower_case},
+    )
+    general: dict[str, Any] = {"similarity_fn_name": "cosine"}
+    if settings.prompt:
+        general |= {"prompts": {"text": settings.prompt}, "default_prompt_name": "text"}
+    if settings.kept_dim:
+        general["truncate_dim"] = settings.kept_dim
+    write_json(folder / "config_sentence_transformers.json", general)
+    write_json(folder / "1_Pooling/config.json", _pooling(encoder))
+    kinds = ["Transformer", "Pooling"]
+    for layer, module in zip(settings.layers, encoder.after_pooling, strict=True):
+        if layer.kind == "dense":
+            _write_dense(layer, module, folder / f"{len(kinds)}_Dense")
+        kinds.append(layer.kind.capitalize())
+    modules = [
+        {
+            "idx": number,
+            "name": str(number),
+            "path": f"{number}_{kind}" if number else "",
+            "type": f"sentence_transformers.models.{kind}",
+        }
+        for number, kind in enumerate([*kinds, "Normalize"])
+    ]
+    write_text(folder / "modules.json", json.dumps(modules, indent=2) + "\n")
+
+
+def _write_tokenizer(encoder: Transformer, folder: Path) -> None:
+    tokenizer = encoder.tokenizer
+    tokenizer.save(str(folder / "tokenizer.json"))
+    # Naming an ordinary token as padding would change how texts are split, so take a special one.
+    added = tokenizer.get_added_tokens_decoder()
+    special = sorted(number for number, token in added.items() if token.special)
+    padding = getattr(encoder.model.config, "pad_token_id", None)
+    if padding is None:
+        padding = special[0] if special else 0
+    inputs = ["input_ids", "attention_mask"]
+    if getattr(encoder.model.config, "type_vocab_size", 0) > 1:
+        inputs.append("token_type_ids")
+    config = {
+        "tokenizer_class": "PreTrainedTokenizerFast",  # runs tokenizer.json exactly as it is
+        "pad_token": tokenizer.id_to_token(padding),
+        "extra_special_tokens": [tokenizer.id_to_token(number) for number in special],
+        "model_max_length": encoder.token_limit,
+        "model_input_names": inputs,
+    }
+    write_json(folder / "tokenizer_config.json", config)
+
+
+def _pooling(encoder: Transformer) -> dict[str, Any]:
+    names = encoder.pooling.split("+")
+    config: dict[str, Any] = {"word_embedding_dimension": encoder.model.config.hidden_size}
+    if names == [name for name in POOLINGS if name in names]:
+        config |= {mode.their_flag: name in names for name, mode in POOLINGS.items()}
+    else:  # flags cannot give another order
+        config["pooling_mode"] = [POOLINGS[name].their_name for name in names]
+    return config | {"include_prompt": encoder.settings.pool_prompt}
+
+
+def _write_dense(layer: Layer, module: nn.Module, folder: Path) -> None:
+    activation = getattr(nn, layer.activation)
+    config = {
+        "in_features": layer.inputs,
+        "out_features": layer.outputs,
+        "bias": layer.bias,
+        "activation_function": f"{activation.__module__}.{activation.__name__}",
+    }
+    write_json(folder / "config.json", config)
+    save_file(module.state_dict(), folder / "model.safetensors")

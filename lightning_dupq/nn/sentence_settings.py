@@ -1,0 +1,190 @@
+"""How a model's authors turn its token states into one vector, read from their published files.
+
+The files are those of a sentence-transformers folder: `modules.json` and what it points to.
+"""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from lightning_dupq.errors import DupqError
+from lightning_dupq.nn.sentence_pooling import ACTIVATIONS, POOLINGS, Layer
+
+_ALTERNATIVE = "Choose another model, or set pooling=mean to use its bare transformer."
+
+
+@dataclass(frozen=True)
+class SentenceSettings:
+    """Everything around the transformer that decides a text's vector.
+
+    Attributes:
+        pooling: A key of `POOLINGS`, or several joined by "+" for their concatenation.
+        prompt: Put before every text.
+        pool_prompt: Whether the prompt's tokens take part in pooling.
+        lower_case: Whether texts are lower-cased before the tokenizer's own steps.
+        max_tokens: The authors' limit on a text, if they give one.
+        layers: What follows the pooling, in order.
+        kept_dim: How many leading dimensions are kept; None keeps all.
+    """
+
+    pooling: str = "mean"
+    prompt: str = ""
+    pool_prompt: bool = True
+    lower_case: bool = False
+    max_tokens: int | None = None
+    layers: tuple[Layer, ...] = ()
+    kept_dim: int | None = None
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        fields = json.loads(text)
+        return cls(**fields | {"layers": tuple(Layer(**layer) for layer in fields["layers"])})
+
+
+def read_settings(name: str, config: Any) -> tuple[SentenceSettings, dict[str, Tensor]]:
+    """The authors' settings, and the weights of their `layers` as a state dict.
+
+    Args:
+        name: A Hugging Face name or a folder.
+        config: The model's `transformers` config.
+    """
+    try:
+        return _read_settings(name, config)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise DupqError(
+            f"The sentence-transformers settings of {name!r} are damaged ({error!r}). "
+            + _ALTERNATIVE
+        ) from error
+
+
+def is_cross_encoder(config: Any) -> bool:
+    return any(kind.endswith("ForSequenceClassification") for kind in config.architectures or ())
+
+
+def _read_settings(name: str, config: Any) -> tuple[SentenceSettings, dict[str, Tensor]]:
+    modules = _read_json(name, "modules.json")
+    if not modules:
+        return _without_modules(name, config), {}
+    general = _read_json(name, "config_sentence_transformers.json", optional=True) or {}
+    if general.get("model_type") == "CrossEncoder":
+        raise _cross_encoder(name)
+    kinds = [module["type"].rpartition(".")[2] for module in modules]
+    known = all(module["type"].startswith("sentence_transformers.") for module in modules)
+    known &= set(kinds[2:]) <= {"Dense", "Normalize", "Dropout"}
+    if not known or kinds[:2] != ["Transformer", "Pooling"] or modules[0]["path"]:
+        raise DupqError(
+            f"{name!r} is made of {', '.join(module['type'] for module in modules)}. Only a "
+            f"Transformer, Pooling, then Dense and Normalize modules can be run. {_ALTERNATIVE}"
+        )
+    layers: list[Layer] = []
+    weights: dict[str, Tensor] = {}
+    for kind, module in zip(kinds[2:], modules[2:], strict=True):
+        if kind == "Dense":
+            layer, state = _read_dense(name, module["path"])
+            weights |= {f"{len(layers)}.{key}": value for key, value in state.items()}
+            layers.append(layer)
+        elif kind == "Normalize":
+            layers.append(Layer("normalize"))
+    while layers and layers[-1].kind == "normalize":
+        layers.pop()  # every vector is scaled to unit length in the end anyway
+    text = _read_json(name, "sentence_bert_config.json", optional=True) or {}
+    default_prompt = general.get("default_prompt_name")
+    settings = replace(
+        _pooling(_require_json(name, f"{modules[1]['path']}/config.json")),
+        prompt=general["prompts"][default_prompt] if default_prompt else "",
+        lower_case=bool(text.get("do_lower_case")),
+        max_tokens=text.get("max_seq_length"),
+        layers=tuple(layers),
+        kept_dim=general.get("truncate_dim"),
+    )
+    return settings, weights
+
+
+def _without_modules(name: str, config: Any) -> SentenceSettings:
+    """What sentence-transformers does with a bare transformer."""
+    if is_cross_encoder(config):
+        raise _cross_encoder(name)
+    if Path(name).is_dir() and (pooling := _read_json(name, "1_Pooling/config.json")):
+        return _pooling(pooling)
+    causal = any(kind.endswith("ForCausalLM") for kind in config.architectures or ())
+    return SentenceSettings("last" if causal and getattr(config, "is_causal", True) else "mean")
+
+
+def _cross_encoder(name: str) -> DupqError:
+    return DupqError(
+        f"{name!r} is a cross-encoder or a classifier: it scores its input, and was not trained "
+        "to give a text a vector. Choose a sentence-embedding model."
+    )
+
+
+def _pooling(config: dict[str, Any]) -> SentenceSettings:
+    modes = config.get("pooling_mode")
+    if modes is None:  # older folders have one flag per mode
+        modes = [mode.their_name for mode in POOLINGS.values() if config.get(mode.their_flag)]
+    ours = {mode.their_name: name for name, mode in POOLINGS.items()}
+    names = [ours[mode] for mode in ([modes] if isinstance(modes, str) else modes)]
+    pool_prompt = config.get("include_prompt", True)
+    return SentenceSettings("+".join(names) or "mean", pool_prompt=pool_prompt)
+
+
+def _read_dense(name: str, folder: str) -> tuple[Layer, dict[str, Tensor]]:
+    config = _require_json(name, f"{folder}/config.json")
+    activation = config.get("activation_function", "torch.nn.Tanh")
+    places = {config.get(key) for key in ("module_input_name", "module_output_name")}
+    known = activation.startswith("torch.") and activation.rpartition(".")[2] in ACTIVATIONS
+    if not known or config.get("use_residual") or places - {None, "sentence_embedding"}:
+        raise DupqError(
+            f"The dense layer {folder} of {name!r} is not a linear layer on the pooled vector "
+            f"followed by one of {', '.join(ACTIVATIONS)}. {_ALTERNATIVE}"
+        )
+    if path := _find(name, f"{folder}/model.safetensors", optional=True):
+        state = load_file(path)
+    elif path := _find(name, f"{folder}/pytorch_model.bin"):
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    else:
+        raise DupqError(f"{name!r} lacks the weights of its dense layer {folder}. {_ALTERNATIVE}")
+    sizes = config["in_features"], config["out_features"]
+    return Layer("dense", *sizes, config.get("bias", True), activation.rpartition(".")[2]), state
+
+
+def _require_json(name: str, file: str) -> Any:
+    if (content := _read_json(name, file)) is None:
+        raise DupqError(f"{name!r} lacks {file}, which its modules.json names. {_ALTERNATIVE}")
+    return content
+
+
+def _read_json(name: str, file: str, optional: bool = False) -> Any:
+    path = _find(name, file, optional)
+    return json.loads(path.read_bytes()) if path else None
+
+
+def _find(name: str, file: str, optional: bool = False) -> Path | None:
+    """A file of the model, or None if it has none. A fetch that fails is an error.
+
+    In the hub's offline mode, an `optional` file that is not in the cache counts as absent.
+    """
+    if Path(name).is_dir():
+        return Path(name, file) if Path(name, file).is_file() else None
+    import huggingface_hub as hub
+
+    try:
+        return Path(hub.hf_hub_download(name, file))
+    except Exception as error:  # the hub and its HTTP client share no base class
+        # A mirror answers with a plain 404, which the client reports as the cause.
+        replies = [getattr(cause, "response", None) for cause in (error, error.__cause__)]
+        absent = any(getattr(reply, "status_code", None) == 404 for reply in replies)
+        absent |= hub.try_to_load_from_cache(name, file) is hub._CACHED_NO_EXIST
+        if absent or (optional and hub.is_offline_mode()):
+            return None
+        raise DupqError(
+            f"Cannot fetch {file} of {name!r}, which says how its vectors are made. Check the "
+            "connection to huggingface.co, or give the path of a folder that holds the model."
+        ) from error
