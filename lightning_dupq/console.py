@@ -4,6 +4,7 @@ import importlib
 import io
 import logging
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -17,12 +18,36 @@ _IRRELEVANT = (
     r".*(does not have many workers|exists and is not empty|smaller than the logging interval"
     r"|Total length of .* is zero|LeafSpec|module\(s\) in eval mode|AccumulateGrad node)"
 )
+# The last two ranges change the direction of the text that follows.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """One line without control characters, which a terminal would obey.
+
+    Args:
+        text: Anything that a user wrote.
+    """
+    return _CONTROL.sub(" ", text)
+
+
+def _printable_lines(text: str) -> str:
+    """Messages quote users' files, whose control characters a terminal would obey."""
+    return "\n".join(map(printable, text.split("\n")))
+
+
+class _PrintableFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return _printable_lines(super().format(record))
 
 
 def start() -> None:
+    """Set up logging, and import the modules that DUPQ_IMPORT names."""
     package = logging.getLogger("lightning_dupq")
     if not package.handlers:
-        package.addHandler(logging.StreamHandler())
+        handler = logging.StreamHandler()
+        handler.setFormatter(_PrintableFormatter())
+        package.addHandler(handler)
     package.setLevel(logging.INFO if os.environ.get("LOCAL_RANK", "0") == "0" else logging.WARNING)
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(f"{name}.utilities.rank_zero").setLevel(logging.WARNING)
@@ -50,4 +75,9 @@ def command() -> Iterator[None]:
 
 
 def print_error(error: Exception) -> None:
-    print(f"error: {error}", file=sys.stderr)
+    """Report an error on standard error.
+
+    Args:
+        error: Its message names the cause and the fix.
+    """
+    print(_printable_lines(f"error: {error}"), file=sys.stderr)

@@ -5,17 +5,22 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from lightning_dupq.console import printable
 from lightning_dupq.storage import atomic_write
 
-
-def printable(text: str) -> str:
-    """One line without control characters, which a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+__all__ = ["markdown_table", "printable", "write_csv"]
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """A table whose cells show as they were written.
+
+    Args:
+        header: The column names.
+        rows: The cells.
+    """
+
     def line(cells: Sequence[str]) -> str:
-        escaped = (re.sub(r"[\\|<>`*\[]", r"\\\g<0>", printable(cell)) for cell in cells)
+        escaped = (re.sub(r"[\\|<>`*\[_&~$]", r"\\\g<0>", printable(cell)) for cell in cells)
         return f"| {' | '.join(escaped)} |\n"
 
     return line(header) + "|---" * len(header) + "|\n" + "".join(map(line, rows))

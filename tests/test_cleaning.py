@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lightning_dupq.text.cleaning import clean_body, clean_title
+from lightning_dupq.text.cleaning import clean_body, clean_title, strip_joined_notice
 from lightning_dupq.text.words import tokenize
 
 OWN = "Why is my bread flat?"
@@ -65,3 +65,38 @@ def test_huge_awkward_posts_load(unit):
 @given(st.lists(st.text("abcé<>&=/", min_size=1), min_size=1))
 def test_a_plain_body_keeps_its_words(words):
     assert clean_body("so " + " ".join(words)).split() == ["so", *words]
+
+
+@pytest.mark.parametrize(
+    ("body", "kept"),
+    [
+        (
+            "<p>Logo</p>\n\n`<div>` and List<String> fail if i<b and j>0",
+            "and List<String> fail if i<b",
+        ),
+        ("<p>Logo</p>\n\n```\n<b>x</b>\n```", "<b>x</b>"),
+        ("<p>at Kettle.<init>(Kettle.java)</br></p>", "Kettle.<init>(Kettle.java)"),
+        ("Possible duplicates: none\nIt crashes", "none\nIt crashes"),
+        ("Possible duplicates:\n#12\nIt crashes\n\nThanks", "It crashes"),
+        ("Possible duplicates:\n\nIt crashes", "It crashes"),
+        ("Possible Duplicates:\nSteps: open it\n\nThanks", "Steps: open it"),
+    ],
+)
+def test_the_authors_words_stay(body, kept):
+    assert kept in clean_body(body)
+
+
+@pytest.mark.parametrize(
+    "titles", ["Does it leak?", "Leak one?   >  Leak two?", "[Leak](http://x)"]
+)
+def test_a_notice_on_the_line_of_the_body(titles):
+    assert clean_body(f"> **Possible Duplicate:**   >  {titles} {OWN}") == OWN
+
+
+def test_a_known_title_shows_where_a_joined_notice_ends():
+    assert strip_joined_notice(f"> **Possible Duplicate:**   >  A leak {OWN}", {"A leak"}) == OWN
+
+
+@pytest.mark.parametrize("unit", ["<init></br>", "<b></i>", '<a x="', "`", "<!"])
+def test_huge_broken_html_loads(unit):
+    assert clean_body("<p>x</p>" + unit * (500_000 // len(unit)) + "<p>end</p>").startswith("x")

@@ -8,9 +8,11 @@ import pytest
 
 from lightning_dupq.errors import DupqError
 from lightning_dupq.formats import find_forums, read_forum
+from lightning_dupq.formats.answers import read_selqa
 from lightning_dupq.formats.forums import locate_forum
 from tests import builders
 from tests.builders import make_forum, write_lines
+from tests.test_exports import EXPORTS
 
 FORUM = make_forum("tea")
 NOTICE = "<blockquote><p>Possible Duplicate: <a>Leak</a></p></blockquote>"
@@ -141,3 +143,24 @@ def test_real_dump(real_data):
 def test_no_notice_survives_in_real_forums(real_data, name):
     questions = read_forum(real_data / "forums" / name).questions
     assert not [q.id for q in questions if "Possible Duplicate" in q.body or "<p>" in q.body[:3]]
+
+
+def test_a_beir_query_is_not_the_document_with_its_number():
+    task = read_forum(EXPORTS / "beir_id_clash").task()
+    assert [query.title for query in task.queries] == ["Why do offline tiles stay grey"]
+    assert task.allowed([0]).all()
+
+
+def test_a_dumps_watermark_is_no_question(tmp_path):
+    made_up = replace(FORUM.questions[0], id="1000000001")
+    dump = write_dump(tmp_path, replace(FORUM, questions=(*FORUM.questions, made_up)))
+    assert read_forum(dump) == FORUM
+
+
+def test_selqa_counts_a_repeated_question_twice(tmp_path):
+    rows = ["a\tx\t1", "b\ty\t1", "a\tx\t1"]
+    assert len(read_selqa(write_lines(tmp_path / "selqa.tsv", rows)).queries) == 3
+
+
+def test_selqa_dev_has_its_published_size(real_data):
+    assert len(read_selqa(real_data / "selqa/ass/selqa-ass-dev.tsv").queries) == 785

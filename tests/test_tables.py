@@ -109,7 +109,7 @@ def test_jira_links_become_labels(tmp_path):
     ("name", "line", "message"),
     [
         ("a.json", '{"id": [1, 2], "title": ["a", "b"]}', "the id is a list"),
-        ("a.json", '{"id": 1, "title": "a", "body": {"raw": "b"}}', "found an object"),
+        ("a.json", '{"id": 1, "title": "a", "body": {"en": "b"}}', "found an object"),
         ("a.json", '{"id": 1, "title": "a", "date": "23-12-30"}', "day or the year first"),
         ("a.tsv", "1\t\tb", "line 1: a question is empty"),
     ],

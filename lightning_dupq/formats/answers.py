@@ -1,6 +1,6 @@
 """Tables with one (question, answer, label) a row: SelQA, WikiQA and a user's own."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import groupby, pairwise
 from pathlib import Path
@@ -18,7 +18,7 @@ from lightning_dupq.storage import fingerprint
 _SELQA = Layout(
     names={"question": ("question",), "answer": ("sentence",), "label": ("label",)},
     required=("question", "answer", "label"),
-    headerless=("question", "answer", "label"),
+    headerless=("question", "sentence", "label"),
     quoted=False,
 )
 _WIKIQA = Layout(
@@ -47,9 +47,12 @@ class _Judgement(NamedTuple):
 def read_selqa(path: Path) -> RankingTask:
     """Consecutive rows with the same text form one question. Ids are hashes of the text."""
     judgements = []
+    seen: Counter[str] = Counter()
     for text, group in groupby(read_rows(path, _SELQA), key=lambda row: row.cells["question"]):
         rows = list(group)
-        question = Question(fingerprint([text, *sorted(r.cells["answer"] for r in rows)]), text)
+        key = fingerprint([text, *sorted(row.cells["answer"] for row in rows)])
+        seen[key] += 1  # the dev set holds one question twice, and its published size counts both
+        question = Question(key if seen[key] == 1 else f"{key}-{seen[key]}", text)
         judgements += [_Judgement(question, _hashed(r, "answer"), parse_label(r)) for r in rows]
     return _task("selqa", path, judgements)
 

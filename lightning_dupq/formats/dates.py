@@ -1,90 +1,210 @@
 """A column of dates, in whichever spelling a tracker or a spreadsheet gave it."""
 
 import re
-import warnings
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
-import pandas as pd
+from dateutil import parser
 
 from lightning_dupq.errors import DupqError
+from lightning_dupq.formats.values import NOTHING
 
-_NO_DATE = {"", "null", "none", "nan", "nat", "n/a", "na", "-"}
-_DAY_AND_MONTH = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2\d{2,4}\b")
-_ZONE_NAME = re.compile(r"(?<=[\dM]) (?![AP]M$)[A-Z]{3,4}$")  # Bugzilla's PST is no fixed offset
-_HAS_YEAR = re.compile(r"\d{4}|\w+[./ -]\w+[./, -]+\d\d")
-# (lowest, highest, unit, origin): spreadsheet days, then Unix seconds and milliseconds
-_COUNTS = [(2e4, 8e4, "D", "1899-12-30"), (1e8, 5e9, "s", "unix"), (1e11, 5e12, "ms", "unix")]
 _FIX = "Spell it like 2024-12-31, or give the format, as in --date-format %d/%m/%Y."
+_MAX_CHARS = 80
+_NO_DATE = NOTHING | {"0", "0000-00-00", "0000-00-00 00:00:00", "0001-01-01t00:00:00z"}
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:e\+?\d\d)?", re.IGNORECASE)
+# (lowest, highest, seconds per unit, origin): spreadsheet days, then Unix time in s, ms, µs and ns
+_EPOCH = datetime(1970, 1, 1)
+_COUNTS = [(2e4, 8e4, 86_400.0, datetime(1899, 12, 30))]
+_COUNTS += [(1e8 * scale, 5e9 * scale, 1 / scale, _EPOCH) for scale in (1, 1e3, 1e6, 1e9)]
+_DAY_AND_MONTH = re.compile(r"(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d\d)(?!\d)")
+_HAS_YEAR = re.compile(r"\d{4}|\w+[./ -]+\w+[./, -]+\d\d")
+_JAVASCRIPT_ZONE = re.compile(r"(?:GMT|UTC)(?=[+-])| \(.*\)$")
+_EAST_ASIAN = re.compile(r"(\d{4}) ?[年년.] ?(\d\d?) ?[月월.] ?(\d\d?) ?[日일.]?")
+_WORD = re.compile(r"\d{1,2}[月월]|[^\W\d_]+\.?")
+_MERIDIEM = re.compile(r"\b([ap])\.\s?m\.?", re.IGNORECASE)
+_ENGLISH = parser.parserinfo()
+# JIRA's languages. Asking the library about all that it knows takes seconds.
+_LANGUAGES = "de fr es pt it nl ru pl cs sk sv da nb fi is et hu ro tr uk ja ko zh"
+
+
+@dataclass
+class Dates:
+    """A column's naive UTC dates, and by row what is wrong with those that could not be read."""
+
+    values: list[datetime | None]
+    problems: dict[int, str] = field(default_factory=dict)
+
+
+def is_blank(value: str) -> bool:
+    """Whether a cell says that there is no date."""
+    return len(value) < _MAX_CHARS and value.lower() in _NO_DATE
 
 
 def parse_dates(
-    values: Sequence[str], places: Sequence[str], date_format: str | None = None
-) -> list[datetime | None]:
-    """Naive UTC dates. The whole column settles whether 01/02/2024 is in January or February."""
-    column = pd.Series([None if v.lower() in _NO_DATE else v for v in values], dtype=object)
-    column = column.dropna()
-    dates: list[datetime | None] = [None] * len(values)
-    if column.empty:
-        return dates
-    parsed = _parse(column, date_format) if date_format else _infer(column, places)
-    for row, date in parsed.items():
-        if pd.isna(date):
-            raise DupqError(f"{places[row]}: cannot read the date {values[row][:60]!r}. {_FIX}")
-        dates[row] = date.tz_localize(None).to_pydatetime(warn=False)
+    values: Sequence[str], date_format: str | None = None, others: Iterable[str] = ()
+) -> Dates:
+    """Read a column. All of it settles whether 01/02/2024 is in January or February.
+
+    Args:
+        values: The cells.
+        date_format: As for `strptime`. A date that is unambiguous in another spelling is read too.
+        others: The file's other dates, which settle the order if this column does not.
+    """
+    dates = Dates([None] * len(values))
+    numeric = {}
+    for row, value in enumerate(values):
+        if is_blank(value):
+            continue
+        if date_format and (date := _by_format(value, date_format)):
+            dates.values[row] = date
+        elif _DAY_AND_MONTH.match(value):
+            numeric[row] = value
+        elif date := _parse(value):
+            dates.values[row] = date
+        else:
+            dates.problems[row] = _unreadable(value)
+    day_first = _day_first(numeric, date_format, others, dates.problems)
+    for row, value in numeric.items():
+        if row not in dates.problems:
+            dates.values[row] = _parse(_year_first(value, day_first))
+            if dates.values[row] is None:
+                dates.problems[row] = _unreadable(value)
     return dates
 
 
-def _parse(column: pd.Series, date_format: str, day_first: bool = False) -> pd.Series:
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            return pd.to_datetime(
-                column, format=date_format, dayfirst=day_first, utc=True, errors="coerce"
-            )
-        except ValueError as error:
+def looks_like_date(value: str) -> bool:
+    """Whether a cell is a date in some order of day and month. A small number is not."""
+    if _DAY_AND_MONTH.match(value):
+        return any(_parse(_year_first(value, day_first)) for day_first in (True, False))
+    return len(value) > 5 and _parse(value) is not None
+
+
+def _unreadable(value: str) -> str:
+    return f"cannot read the date {value[:60]!r}. {_FIX}"
+
+
+def _by_format(value: str, date_format: str) -> datetime | None:
+    if date_format in ("ISO8601", "mixed"):  # pandas' names for what is read anyway
+        return None
+    try:
+        return _naive(datetime.strptime(value, date_format))
+    except (ValueError, OverflowError, re.error) as error:
+        if "%" not in date_format or re.search("bad directive|stray %|redefinition", str(error)):
             raise DupqError(f"Cannot use the date format {date_format!r}. {_FIX}") from error
+        return None
 
 
-def _infer(column: pd.Series, places: Sequence[str]) -> pd.Series:
-    numbers = pd.to_numeric(column.str.replace(",", "."), errors="coerce")
-    for lowest, highest, unit, origin in _COUNTS:
-        if numbers.between(lowest, highest).all():
-            return pd.to_datetime(numbers, unit=unit, origin=origin, utc=True).dt.round("s")
-    iso = _parse(column, "ISO8601").dropna()
-    rest = column.drop(iso.index).str[:80].str.replace(_ZONE_NAME, "", regex=True)
-    rest = rest.str.replace(r"(?:GMT|UTC)(?=[+-])| \(.*\)$", "", regex=True)  # JavaScript's
-    rest = rest.where(rest.str.contains(_HAS_YEAR), "")  # "10:30" would be read as today
-    year_last = rest.str.match(_DAY_AND_MONTH)
-    parts = [
-        iso,
-        _parse(rest[~year_last], "mixed"),
-        _parse(rest[year_last], "mixed", _is_day_first(rest[year_last], places)),
-    ]
-    return pd.concat([part for part in parts if not part.empty]).sort_index()
+def _order_shown(value: str) -> bool | None:
+    """True if this date must have the day first, False if the month, and else None."""
+    if match := _DAY_AND_MONTH.match(value):
+        first, second = int(match[1]), int(match[3])
+        if first > 12 or second > 12 or match[2] == ".":  # nobody writes month.day.year
+            return second <= 12
+    return None
 
 
-def _is_day_first(column: pd.Series, places: Sequence[str]) -> bool:
-    evidence: dict[bool, int] = {}
-    ambiguous = None
-    for row, (first, mark, second) in column.str.extract(_DAY_AND_MONTH).iterrows():
-        if int(first) > 12 or int(second) > 12 or mark == ".":  # nobody writes month.day.year
-            evidence.setdefault(int(second) <= 12, row)
-        elif int(first) != int(second) and ambiguous is None:
-            ambiguous = row
-    if len(evidence) == 2:
-        row, other = evidence[True], evidence[False]
-        raise DupqError(
-            f"{places[row]}: the date {column[row]!r} has the day first, but {column[other]!r} "
-            f"has the month first. {_FIX}"
-        )
-    if not evidence and ambiguous is not None:
-        raise DupqError(
-            f"{places[ambiguous]}: the date {column[ambiguous]!r} is ambiguous: it could have the "
-            f"day or the month first. {_FIX}"
-        )
-    if True in evidence and re.match(r"\d\d-\d\d-\d\d\b", column[row := evidence[True]]):
-        raise DupqError(
-            f"{places[row]}: the date {column[row]!r} is ambiguous: it could have the day or the "
-            f"year first. {_FIX}"
-        )
-    return True in evidence
+def _day_first(
+    column: dict[int, str], date_format: str | None, others: Iterable[str], problems: dict[int, str]
+) -> bool:
+    """The order of day and month. Rows that it leaves in doubt are added to `problems`."""
+    if date_format and (given := re.match(r"%-?([dm])\W%-?[dm]", date_format)):
+        return given[1] == "d"
+    examples = {_order_shown(value): value for value in reversed(column.values())}
+    examples.pop(None, None)
+    if column and not examples:
+        examples = {order: value for value in others if (order := _order_shown(value)) is not None}
+    for row, value in column.items():
+        parts = re.split(r"\D+", value, maxsplit=2)
+        if len(examples) == 2:
+            problems[row] = (
+                f"the date {examples[True][:60]!r} has the day first, but {examples[False][:60]!r} "
+                f"has the month first. {_FIX}"
+            )
+        elif not examples and int(parts[0]) != int(parts[1]):
+            problems[row] = _ambiguous(value, "month")
+        elif True in examples and re.match(r"\d\d-\d\d-\d\d\b", value):
+            problems[row] = _ambiguous(value, "year")
+    return True in examples
+
+
+def _ambiguous(value: str, part: str) -> str:
+    return (
+        f"the date {value[:60]!r} is ambiguous: it could have the day or the {part} first. {_FIX}"
+    )
+
+
+def _year_first(value: str, day_first: bool) -> str:
+    def reordered(match: re.Match[str]) -> str:
+        day, month = (match[1], match[3]) if day_first else (match[3], match[1])
+        year = int(match[4])
+        if year < 100:
+            year += 2000 if year < 69 else 1900  # as strptime does
+        return f"{year}-{month:0>2}-{day:0>2}"
+
+    return _DAY_AND_MONTH.sub(reordered, value, count=1)
+
+
+def _parse(value: str) -> datetime | None:
+    if len(value) > _MAX_CHARS:
+        return None
+    if _NUMBER.fullmatch(value):
+        number = float(value.replace(",", "."))
+        for lowest, highest, seconds, origin in _COUNTS:
+            if lowest <= number <= highest:
+                return origin + timedelta(seconds=round(number * seconds))
+        if not re.fullmatch(r"(?:19|20)\d\d(?:\d{4}|\d{10})?", value):
+            return None
+    with suppress(ValueError, OverflowError):
+        return _naive(datetime.fromisoformat(value))
+    value = _EAST_ASIAN.sub(r"\1-\2-\3 ", _JAVASCRIPT_ZONE.sub("", value))
+    if not _HAS_YEAR.search(value):  # "10:30" is no date
+        return None
+    return _parse_english(value) or _parse_english(_in_english(value))
+
+
+def _parse_english(value: str) -> datetime | None:
+    with suppress(ValueError, OverflowError, ArithmeticError):
+        # A zone's name is ignored: Bugzilla's PST is no fixed offset.
+        date = parser.parse(value, default=datetime.min, tzinfos=lambda name, offset: offset)
+        if date.year > 1:
+            return _naive(date)
+    return None
+
+
+def _in_english(value: str) -> str:
+    value = _WORD.sub(lambda word: _english_word(word[0]), _MERIDIEM.sub(r"\1m", value))
+    return re.sub(r" *\b([AP]M) *(\d+:[\d:]+)", r" \2 \1", value)  # 下午3:00
+
+
+@lru_cache(maxsize=1024)
+def _english_word(word: str) -> str:
+    """A month, AM or PM in English; nothing for a weekday or a filler; else the word itself.
+
+    Translating each word once is hundreds of times faster than translating each date.
+    """
+    bare = word.rstrip(".")
+    is_zone = bare.isupper() and bare.isascii() and len(bare) < 3
+    if is_zone or _ENGLISH.month(bare) or _ENGLISH.ampm(bare) is not None or _ENGLISH.utczone(bare):
+        return bare
+    import dateparser  # slow to import, and only dates in other languages need it
+
+    def ask(text: str, *required: str) -> datetime | None:
+        settings = {"PARSERS": ["absolute-time"], "REQUIRE_PARTS": list(required)}
+        return dateparser.parse(text, languages=_LANGUAGES.split(), settings=settings)
+
+    if date := ask(f"15 {bare} 2020", "day", "month", "year"):
+        return _ENGLISH.MONTHS[date.month - 1][0]
+    if (date := ask(f"3:00 {bare}")) is None:
+        return word
+    if date.hour == 15:
+        return " PM "
+    midnight = ask(f"12:00 {bare}")
+    return " AM " if midnight and midnight.hour == 0 else " "
+
+
+def _naive(date: datetime) -> datetime:
+    return date.astimezone(UTC).replace(tzinfo=None) if date.tzinfo else date

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from lightning_dupq.corpus import Forum
 from lightning_dupq.formats.files import find_file, plain_name
-from lightning_dupq.formats.posts import TableOptions, read_links, to_questions
-from lightning_dupq.formats.tables import TABLE_SUFFIXES, read_rows
+from lightning_dupq.formats.posts import TableOptions, read_links, read_posts
+from lightning_dupq.formats.tables import TABLE_SUFFIXES, read_records
 
 
 def _posts_file(path: Path) -> Path | None:
@@ -19,7 +19,6 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, name: str, options: TableOptions) -> Forum:
-    rows = read_rows(_posts_file(path) or path, options.layout())
-    questions = to_questions(rows, options.date_format)
-    links = read_links(find_file(path, "duplicates.tsv", "duplicates.csv"))
-    return Forum.build(name, questions, links)
+    source = _posts_file(path) or path
+    posts = read_posts(read_records(source, options.schema), str(source), options)
+    return posts.forum(name, read_links(find_file(path, "duplicates.tsv", "duplicates.csv")))

@@ -1,11 +1,15 @@
 """Bytes and text from users' files, within stated limits."""
 
 import gzip
-import json
+import io
 import logging
+import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
 from charset_normalizer import from_bytes
 
@@ -18,6 +22,7 @@ MAX_POST_CHARS = 10_000_000
 MAX_NESTING = 100
 MAX_EXPANSION = 200  # text packs about 4:1 to 10:1
 FREE_EXPANSION_BYTES = 64 * 2**20
+_SAMPLE_BYTES = 4 * 2**20
 
 
 def check_expansion(archive: Path, size: int, packed: int | None = None) -> None:
@@ -61,55 +66,84 @@ def require_file(folder: Path, name: str, fix: str) -> Path:
     return path
 
 
+@dataclass(frozen=True)
+class TextFile:
+    """A file's bytes and their encoding. Lines are decoded as they are read, since Python needs
+    four bytes for every character of a text that holds one emoji."""
+
+    path: Path
+    data: bytes
+    encoding: str
+
+    @classmethod
+    def of(cls, path: Path, data: bytes | None = None, *, warn: bool = True) -> "TextFile":
+        """Read `path`, unless its `data` is given. `warn` reports a legacy encoding."""
+        data = read_bytes(path) if data is None else data
+        # Posts quote `charset=` headers, so a declaration may not count. Without "ascii" in the
+        # list, the library would not settle for clean UTF-8 at once.
+        match = from_bytes(
+            _sample(data),
+            cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"],
+            preemptive_behaviour=False,
+        ).best()
+        if match is None:
+            raise _not_text(path)
+        if warn and match.encoding == "cp1252":
+            log.warning(
+                "Reading %s as Windows-1252. If letters look wrong, save it as UTF-8.", path
+            )
+        return cls(path, data, "utf_8_sig" if match.encoding == "utf_8" else match.encoding)
+
+    def lines(self) -> Iterator[str]:
+        """Each line with its own ending."""
+        with self._open() as stream:
+            yield from stream
+
+    def read(self, characters: int = -1) -> str:
+        """The whole text, or its start."""
+        with self._open() as stream:
+            return stream.read(characters).removeprefix("\ufeff")
+
+    @contextmanager
+    def _open(self) -> Iterator[TextIO]:
+        try:
+            yield io.TextIOWrapper(io.BytesIO(self.data), self.encoding, newline="")
+        except UnicodeError as error:
+            raise _not_text(self.path) from error
+
+
+def _sample(data: bytes) -> bytes:
+    """Whole characters from where the bytes stop being ASCII. The library decodes all it gets."""
+    if len(data) <= _SAMPLE_BYTES:
+        return data
+    first = re.search(rb"[\x80-\xff]", data)
+    start = max(first.start() - 100, 0) if first else 0
+    end = re.compile(rb"[\x00-\x7f]{3}").search(data, start + _SAMPLE_BYTES)
+    return data[start : end.end() // 2 * 2 if end else None]
+
+
+def _not_text(path: Path) -> DupqError:
+    return DupqError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
+
+
 def read_text(path: Path) -> str:
+    return TextFile.of(path).read()
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's content, unpacked if its name ends in `.gz`."""
     try:
         check_size(path, path.stat().st_size)
         if path.suffix.lower() != ".gz":
-            return decode(path.read_bytes(), path)
-        data = bytearray()
+            return path.read_bytes()
+        data = io.BytesIO()
         with path.open("rb") as packed, gzip.open(packed) as stream:
             while chunk := stream.read(2**22):
-                data += chunk
-                check_expansion(path, len(data), packed.tell())
-                check_size(path, len(data))
+                data.write(chunk)
+                check_expansion(path, data.tell(), packed.tell())
+                check_size(path, data.tell())
     except (OSError, EOFError, zlib.error) as error:
         raise DupqError(
             f"Cannot read {path} ({error}). Check the path, or copy it anew."
         ) from error
-    return decode(bytes(data), path)
-
-
-def decode(data: bytes, path: Path) -> str:
-    # Posts quote `charset=` headers, so a declaration may not count. Without "ascii" in the list,
-    # the library would not settle for clean UTF-8 at once.
-    match = from_bytes(
-        data, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
-    ).best()
-    if match is None:
-        raise DupqError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
-    if match.encoding == "cp1252":
-        log.warning("Reading %s as Windows-1252. If letters look wrong, save it as UTF-8.", path)
-    return str(match).removeprefix("\ufeff")
-
-
-def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        # json keeps the last of two equal keys, which would lose a question keyed by its id.
-        content: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in content:
-                raise DupqError(f"{path}: the key {key!r} is repeated. Remove one of the two.")
-            content[key] = value
-        return content
-
-    try:
-        return json.loads(text, object_pairs_hook=without_repeats, parse_int=str, strict=False)
-    except json.JSONDecodeError as error:
-        raise DupqError(
-            f"{path}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}). "
-            "Mend the line or export the file again."
-        ) from error
-    except RecursionError as error:
-        raise DupqError(
-            f"{path}: JSON is nested past Python's recursion limit. Export flat records."
-        ) from error
+    return data.getvalue()

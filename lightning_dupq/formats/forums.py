@@ -7,6 +7,8 @@ from pathlib import Path
 from lightning_dupq.corpus import Forum
 from lightning_dupq.errors import DupqError
 from lightning_dupq.formats import beir, cqadupstack, exports, lowresource, pairs, stackexchange
+from lightning_dupq.formats.columns import PostSchema
+from lightning_dupq.formats.documents import TRACKER_XML_ROOTS
 from lightning_dupq.formats.posts import TableOptions
 from lightning_dupq.formats.tables import TABLE_SUFFIXES
 
@@ -33,25 +35,33 @@ def read_forum(
     date_format: str | None = None,
     *,
     allow_empty: bool = False,
-    remembered: dict[str, str] | None = None,
 ) -> Forum:
     """Read one forum from a folder, archive or file in any supported format.
 
-    `columns` maps `id`, `title`, `body`, `date` or `duplicate_of` to a table's own column names.
-    With `allow_empty`, a file without posts is no error.
+    Args:
+        path: The folder, archive or file.
+        columns: By field (`id`, `title`, `body`, `date`, `author`, `status`, `resolution`,
+            `closed`, `component`, `labels`, `url` or `duplicate_of`), the table's own column.
+            `user.login` is a nested key, and `Comment#2` the second column of that name.
+        date_format: How the dates are spelled, as for `strptime`.
+        allow_empty: A file without posts is no error.
     """
+    return read_with(path, TableOptions(PostSchema(columns or {}), date_format), allow_empty)
+
+
+def read_with(path: str | Path, options: TableOptions, allow_empty: bool) -> Forum:
+    """`read_forum`, with every option that the commands need."""
     path = Path(path).expanduser()
     if not path.exists():
         raise DupqError(f"{path} does not exist. Check the path.")
-    formats = _POST_FORMATS if columns else _FORMATS
+    formats = _POST_FORMATS if options.schema.named or options.schema.remembered else _FORMATS
     reader = next((candidate for candidate in formats if candidate.recognises(path)), None)
     if reader is None:
         raise DupqError(
-            f"{path} is not a forum in a known format. Pass a CSV, TSV, JSON, JSON Lines or "
-            "Parquet file, a folder with questions.jsonl, a Stack Exchange dump or a CQADupStack "
-            "forum."
+            f"{path} is not a forum in a known format. Pass a CSV, TSV, JSON, JSON Lines, XML or "
+            "Parquet file, a workbook, a folder with questions.jsonl, a Stack Exchange dump or a "
+            "CQADupStack forum."
         )
-    options = TableOptions(columns or {}, date_format, remembered or {})
     forum = reader.read(path, forum_name(path), options)
     if not forum.questions and not allow_empty:
         raise DupqError(f"{path} holds no questions. Export it again with its rows.")
@@ -81,13 +91,22 @@ def find_forums(root: str | Path) -> dict[str, Path]:
         for entry in entries:
             if lowresource.recognises(entry) and entry.is_dir():
                 folders.append(entry)  # its files carry the name
-            elif entry.suffix.lower() == ".txt":
-                continue  # a README or a licence
+            elif _is_no_forum(entry):
+                continue
             elif any(reader.recognises(entry) for reader in _POST_FORMATS):
                 found.setdefault(forum_name(entry), entry)
             elif entry.is_dir():
                 folders.append(entry)
     return dict(sorted(found.items()))
+
+
+def _is_no_forum(path: Path) -> bool:
+    """A README, a licence, or XML that is no tracker's, such as a dump's Sites.xml."""
+    if path.suffix.lower() == ".xml" and path.is_file():
+        with path.open("rb") as stream:
+            head = stream.read(4096)
+        return not any(f"<{root}".encode() in head for root in TRACKER_XML_ROOTS)
+    return path.suffix.lower() in (".txt", ".html", ".htm")
 
 
 def locate_forum(root: str | Path, name: str) -> Path:

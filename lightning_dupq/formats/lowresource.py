@@ -7,8 +7,8 @@ from pathlib import Path
 
 from lightning_dupq.corpus import Forum
 from lightning_dupq.formats.files import find_file, plain_name, require_file
-from lightning_dupq.formats.posts import TableOptions, read_links, to_questions
-from lightning_dupq.formats.tables import read_rows
+from lightning_dupq.formats.posts import TableOptions, read_links, read_posts
+from lightning_dupq.formats.tables import read_records
 
 _FILE = re.compile(r"(.+\.stackexchange)\.(?:train|test|gt)\.tsv")
 
@@ -26,9 +26,9 @@ def recognises(path: Path) -> bool:
 
 def read(path: Path, name: str, options: TableOptions) -> Forum:
     stem = _stem(path) or path
-    layout = replace(options.layout(), headerless=("id", "title", "body", "date"))
+    schema = replace(options.schema, headerless=("id", "title", "body", "date"))
     fix = "Run `dupq download lowresource`."
     parts = [require_file(stem.parent, f"{stem.name}.{p}.tsv", fix) for p in ("train", "test")]
-    rows = chain.from_iterable(read_rows(part, layout) for part in parts)
-    questions = to_questions(rows, options.date_format)
-    return Forum.build(name, questions, read_links(find_file(stem.parent, f"{stem.name}.gt.tsv")))
+    records = chain.from_iterable(read_records(part, schema) for part in parts)
+    posts = read_posts(records, str(stem), options)
+    return posts.forum(name, read_links(find_file(stem.parent, f"{stem.name}.gt.tsv")))

@@ -6,7 +6,7 @@ from pathlib import Path
 from lightning_dupq.corpus import Forum, Question
 from lightning_dupq.errors import DupqError
 from lightning_dupq.formats.delimited import first_row
-from lightning_dupq.formats.files import plain_name, read_text
+from lightning_dupq.formats.files import TextFile, plain_name
 from lightning_dupq.formats.layouts import Layout, Row
 from lightning_dupq.formats.posts import TableOptions
 from lightning_dupq.formats.tables import read_rows
@@ -20,7 +20,7 @@ _LAYOUT = Layout(
         "second": ("q2", "question2"),
     },
     required=("label", "first", "second"),
-    headerless=("label", "first", "second"),
+    headerless=("label", "q1", "q2"),
 )
 _LABELS = dict.fromkeys(("1", "duplicate", "true", "yes"), True)
 _LABELS |= dict.fromkeys(("0", "nonduplicate", "notduplicate", "false", "no"), False)
@@ -41,7 +41,7 @@ def recognises(path: Path) -> bool:
     if not plain_name(path).endswith((".tsv", ".csv", ".txt")):
         return False
     try:
-        row = first_row(read_text(path), path, _LAYOUT)
+        row = first_row(TextFile.of(path, warn=False), _LAYOUT)
     except DupqError:
         return False
     return row is not None and _label(row) is not None

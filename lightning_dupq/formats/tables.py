@@ -1,22 +1,51 @@
-"""Rows with named fields from CSV, TSV, JSON, JSON Lines or Parquet, as people save them."""
+"""Records from any kind of file that holds a table, as people save them."""
 
+import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
-from lightning_dupq.formats import files
-from lightning_dupq.formats.delimited import delimited_rows
-from lightning_dupq.formats.layouts import Layout, Row
-from lightning_dupq.formats.records import json_records, parquet_records, rows_from_records
+from lightning_dupq.formats import documents, files, workbooks
+from lightning_dupq.formats.delimited import delimited_records
+from lightning_dupq.formats.files import TextFile
+from lightning_dupq.formats.grids import sheet_records
+from lightning_dupq.formats.layouts import Layout, Record, Row, Schema
+from lightning_dupq.formats.records import find_records
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+TABLE_SUFFIXES = (
+    *(".csv", ".tsv", ".txt", *_JSON_SUFFIXES, ".parquet"),
+    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".xml", ".rss", ".html", ".htm"),
+)
+_JSON_START = re.compile(r'\s*+(?:\[\s*+)*+(?:\{\s*+"[^"\n]*+"\s*+:|\]\s*+$)')
+_MARKUP_START = re.compile(r"\s*+<[?!a-z]", re.IGNORECASE)
+_MARKUP_TABLE = re.compile(
+    r"\s*+(?:<[?!](?:--.*?--|[^<>]*+)>\s*+){0,9}+<(?:html|head|meta|body|table|(?:ss:)?Workbook)\b",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def read_records(path: Path, schema: Schema) -> Iterator[Record]:
+    """Every record that is not empty. The content decides how the file is read, since trackers
+    call HTML and plain text ".xls" too."""
+    name = files.plain_name(path)
+    if name.endswith(".parquet"):
+        return find_records(documents.parquet_documents(path), schema)
+    data = files.read_bytes(path)
+    if data.startswith((workbooks.ZIP_START, workbooks.XLS_START)):
+        return sheet_records(workbooks.workbook_sheets(data, path), str(path), schema)
+    text = TextFile.of(path, data)
+    head = text.read(4096)
+    if name.endswith(_JSON_SUFFIXES) or _JSON_START.match(head):
+        return find_records(documents.json_documents(text.read(), path), schema)
+    if name.endswith((".csv", ".tsv", ".txt")) or not _MARKUP_START.match(head):
+        return delimited_records(text, schema)
+    if _MARKUP_TABLE.match(head):
+        return sheet_records([(str(path), workbooks.markup_rows(text.read()))], str(path), schema)
+    return find_records([documents.xml_document(text.read(), path)], schema)
 
 
 def read_rows(path: Path, layout: Layout) -> Iterator[Row]:
-    """Every row that is not empty. A field that the file lacks is the empty string."""
-    name = files.plain_name(path)
-    if name.endswith(".parquet"):
-        return rows_from_records(parquet_records(path), layout)
-    text = files.read_text(path)
-    if name.endswith((".json", ".jsonl", ".ndjson")):
-        return rows_from_records(json_records(text, path), layout)
-    return delimited_rows(text, path, layout)
+    """Every row that is not empty, for a table with fixed columns."""
+    match = lru_cache(maxsize=64)(layout.match)
+    return (layout.row(record, match(record.header)) for record in read_records(path, layout))

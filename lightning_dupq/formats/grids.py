@@ -1,0 +1,143 @@
+"""Records from the rows of a table: where its header is, and which rows are only notes."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+from lightning_dupq.errors import DupqError
+from lightning_dupq.formats.layouts import Header, Record, Schema
+
+log = logging.getLogger(__name__)
+
+HEADER_SEARCH_ROWS = 30
+Line = tuple[int, list[str]]  # (line or row number, cells)
+
+_TOTAL_WORD = (
+    r"(?:(?:grand |sub-? ?)?totals?|sum|count|average|gesamt\w*|summe|totaa?le?|somme|suma|razem"
+    r"|итого|всего|合計|合计|总计|합계)"
+)
+_UNIT = r"(?:issues?|rows?|records?|tickets?|bugs?|items?|results?|posts?|questions?|entries)"
+_TOTAL = re.compile(
+    rf"\W*(?:{_TOTAL_WORD}(?: (?:of |number of |count|général|general))?(?: ?{_UNIT})?\W*"
+    rf"(?:\d[\d,. ]*(?: ?\w+)?)?|\d[\d,.]* {_UNIT}(?: \w+){{0,2}}"
+    r"|end of (?:report|export|file))\W*",
+    re.IGNORECASE,
+)
+_NOTE = re.compile(
+    r"\W*(?:(?:report )?(?:generated|exported|printed|downloaded)(?: (?:at|on|by|from|with)\b|:)"
+    r"|(?:source|notes?|applied filters): |page \d+ of|displaying \d|generado|généré|gerado)",
+    re.IGNORECASE,
+)
+_NUMBER = re.compile(r"[-+\d][\d,. ]*%?")
+
+
+def has_text(cells: Sequence[str]) -> bool:
+    return any(map(str.strip, cells))
+
+
+def find_header(lines: Sequence[Line], schema: Schema) -> Line | None:
+    """The first of these lines that has the required columns."""
+    return next((line for line in lines if schema.accepts(tuple(line[1]))), None)
+
+
+def no_header(place: str, samples: Iterable[Sequence[Line]], schema: Schema) -> DupqError:
+    """The refusal, about the line that looks most like a header in any of the samples."""
+
+    def likeness(lines: Sequence[Line]) -> tuple[int, int, bool]:
+        cells = lines[0][1]
+        as_wide = sum(len(other) == len(cells) > 1 for _, other in lines)
+        return as_wide > 1, len(schema.match(tuple(cells))), sum(map(bool, cells)) > 1
+
+    starts = [lines[start:] for lines in samples for start in range(min(len(lines), 5))]
+    best = max(starts, key=likeness, default=[(0, [])])
+    return schema.missing(place, tuple(best[0][1]), [cells for _, cells in best[1:]])
+
+
+def sheet_records(
+    sheets: Iterable[tuple[str, Iterable[Line]]], place: str, schema: Schema
+) -> Iterator[Record]:
+    """The rows of the first sheet with a header, and of later ones with the same fields.
+
+    Args:
+        sheets: Each sheet's name for messages, and its rows that are not empty.
+        place: The file, for messages.
+        schema: The columns to look for.
+    """
+    samples, fields = [], None
+    for name, lines in sheets:
+        rest = iter(lines)
+        samples.append(head := list(islice(rest, HEADER_SEARCH_ROWS)))
+        if (found := find_header(head, schema)) is None:
+            continue
+        header = tuple(found[1])
+        fields = fields or schema.match(header).keys()
+        if schema.match(header).keys() != fields:
+            log.warning("Left out %s: its columns differ from those of the first sheet.", name)
+            continue
+        below = chain(head[head.index(found) + 1 :], rest)
+        padded = ((n, cells + [""] * (len(header) - len(cells))) for n, cells in below)
+        yield from grid_records(padded, f"{name}, row", header, schema, separated=False)
+    if fields is None:
+        raise no_header(place, samples, schema)
+
+
+def grid_records(
+    lines: Iterable[Line], where: str, header: Header, schema: Schema, *, separated: bool = True
+) -> Iterator[Record]:
+    """The rows below a header, without totals and footers.
+
+    Args:
+        lines: The rows that are not empty.
+        where: What comes before a row's number in messages.
+        header: The column names.
+        schema: The columns to look for.
+        separated: The cells were split from text, so a surplus one shows a stray separator.
+    """
+    width = named_width(header)
+    keys = schema.key_columns(header)
+    repeated_header = [name.strip('\ufeff" ') for name in header]
+    for number, cells in lines:
+        place = f"{where} {number}"
+        if _is_note(cells, width, *keys):
+            log.info("%s: left out %r, which is a total or a note.", place, _filled(cells)[0][:60])
+            continue
+        if len(cells) < width or (separated and has_text(cells[len(header) :])):
+            raise DupqError(
+                f"{place}: expected {width} cells ({', '.join(header)[:80]}) and found "
+                f"{len(cells)}. Add the missing separators, or put quotation marks around text "
+                "that holds a separator or a line break."
+            )
+        if len(cells) != len(header):
+            cells = (cells + [""] * len(header))[: len(header)]
+        # Exports joined end to end repeat their header.
+        if cells[0].strip('\ufeff" ') != repeated_header[0] or tuple(cells[1:]) != header[1:]:
+            yield Record(place, header, cells)
+
+
+def named_width(header: Header) -> int:
+    """The number of columns up to the last one with a name."""
+    return max(column for column, name in enumerate(header) if name.strip()) + 1
+
+
+def _filled(cells: Sequence[str]) -> list[str]:
+    return [text for cell in cells if (text := cell.strip())]
+
+
+def _is_note(cells: Sequence[str], width: int, id_column: int, title_column: int) -> bool:
+    identifier, title = (
+        cells[column].strip() if column < len(cells) else "" for column in (id_column, title_column)
+    )
+    first = next(cell for cell in cells if cell.strip()).strip()
+    is_total, is_note = _TOTAL.fullmatch(first[:100]), _NOTE.match(first)
+    if identifier and not is_total and not is_note:
+        return False
+    others = _filled(cells)[1:]
+    only_figures = all(_NUMBER.fullmatch(cell) or _TOTAL.fullmatch(cell[:100]) for cell in others)
+    names_the_row = identifier in ("", first) or len(cells) < width
+    if is_total:
+        return not title or (only_figures and (names_the_row or len(others) + 1 < width))
+    if is_note:
+        return names_the_row and (len(others) < 2 or len(cells) != width)
+    is_sums = only_figures and bool(_NUMBER.fullmatch(first))
+    return is_sums and not title and len(cells) >= width
