@@ -5,12 +5,14 @@ import sys
 
 import torch
 
-from benchmarks import evaluation, search, training
+from benchmarks import evaluation, reading, search, training
 
 BENCHMARKS = {
     "bilstm": training.bilstm,
     "max-pooling": training.max_pooling,
     "gradient-caching": training.gradient_caching,
+    "reading": reading.large_csv,
+    "awkward-input": reading.awkward_input,
     "man": training.man,
     "evaluation": evaluation.speed,
     "evaluation-memory": evaluation.memory,

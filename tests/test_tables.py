@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from lightning_dupq.corpus import Forum, Question
 from lightning_dupq.errors import DupqError
 from lightning_dupq.formats import files, read_forum
+from lightning_dupq.formats.dates import parse_dates
 from tests.builders import record, write_lines
 
 POSTS = [
@@ -217,3 +218,12 @@ def test_any_text_survives_a_spreadsheet(tmp_path_factory, texts, delimiter, enc
         rows = [[number, "title", body] for number, body in enumerate(bodies)]
         csv.writer(stream, delimiter=delimiter).writerows([["id", "title", "body"], *rows])
     assert [question.body for question in read_forum(path).questions] == bodies
+
+
+@given(
+    st.datetimes(datetime(1990, 1, 1), datetime(2040, 1, 1)),
+    st.sampled_from(["%d/%b/%y %I:%M:%S %p", "%d-%b-%Y %H:%M:%S", "%A, %B %d, %Y %I:%M:%S %p"]),
+)
+def test_any_date_survives_its_spelling(date, spelling):
+    """The first two take the fast path, which reads the day and the time apart."""
+    assert parse_dates([date.strftime(spelling)]).values == [date.replace(microsecond=0)]

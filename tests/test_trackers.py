@@ -17,7 +17,7 @@ from lightning_dupq.console import print_error
 from lightning_dupq.corpus import Question
 from lightning_dupq.errors import DupqError
 from lightning_dupq.escaping import markdown_table, write_csv
-from lightning_dupq.formats import read_forum
+from lightning_dupq.formats import files, read_forum
 from lightning_dupq.formats.api import forum_from_records
 
 DAY, END = "2024-02-13T09:05:00Z", "2024-03-14T10:00:00Z"
@@ -280,6 +280,7 @@ def test_pull_requests_are_counted(read, caplog):
         ("a.json", '{"data": {"search": {"hits": []}}}'),
         ("a.json", '[{"number": 1, "title": "a", "pull_request": {"url": "x"}}]'),
         ("a.jsonl", ""),
+        ("a.csv", ""),
         ("a.csv", "id,title\n"),
         ("a.xml", '<rss><channel><title>JIRA</title><issue total="0"/></channel></rss>'),
     ],
@@ -370,3 +371,68 @@ def test_reading_a_post_imports_nothing_heavy(tmp_path):
     )
     command = [sys.executable, "-c", code, tmp_path / "a.csv", heavy]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "id,title,body\n1,a,\n2,b,\nFor internal use only,,"),
+        ("a.csv", "title,id\na,1\nb,2\n\nFor internal use only"),
+        ("a.csv", "id,title,votes\n1,a,3\n2,b,4\n,,7\n2 issues"),
+        ("a.csv", "ID,Work Item Type,Title 1,Title 2\n1,Epic,a,\n2,Bug,,b"),
+        ("a.json", '{"id": {"0": 1, "1": 2}, "title": {"0": "a", "1": "b"}}'),
+        ("a.json", '{"columns": ["id", "title"], "data": [[1, "a"], [2, "b"]]}'),
+        ("a.json", '{"1": {"title": "a"}, "2": {"title": "b"}}'),
+        ("my_questions.json", '{"items": [{"id": 1, "title": "a"}, {"id": 2, "title": "b"}]}'),
+    ],
+)
+def test_other_shapes_of_two_posts(read, name, text):
+    assert read(text, name).questions == (Question("1", "a"), Question("2", "b"))
+
+
+def test_a_post_may_be_about_totals(read):
+    forum = read("id,title,body\n1,Total,is wrong\ntotal,How is it computed?,", "a.csv")
+    assert list(forum.by_id) == ["1", "total"]
+
+
+def test_a_line_break_in_the_last_body_is_no_footer(read):
+    with pytest.raises(DupqError, match="expected 3 cells"):
+        read("id,title,body\n1,a,it stops\nand then it leaks", "a.csv")
+
+
+def test_flattened_objects_and_padded_ids(read):
+    forum = read("id,title,user.login,Duplicate ID\n0012,a,ann,0\n0013,b,bob,12", "a.csv")
+    assert [(q.author, q.duplicate_of) for q in forum.questions] == [
+        ("ann", ()),
+        ("bob", ("0012",)),
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_the_first_accent_may_come_late_in_a_large_file(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr(files, "_SAMPLE_BYTES", 1001)
+    titles = ["The timer stops"] * 500 + ["Le café coûte très cher à Noël"] * 500
+    rows = "".join(f"{number},{title}\n" for number, title in enumerate(titles))
+    (tmp_path / "a.csv").write_text(f"id,title\n{rows}", encoding=encoding)
+    assert [q.title for q in read_forum(tmp_path / "a.csv").questions] == titles
+
+
+KEY_NAMES = """id title body user labels closed url dupe_of issuelinks relations fields issues data
+columns type content name value pull_request number repository total"""
+KEYS = st.sampled_from(KEY_NAMES.split())
+ANY_JSON = st.recursive(
+    st.sampled_from([None, True, 1, 2.5, "", "a b", "[1]", "{1: 2}", f"{HUB}/1", DAY]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),
+)
+
+
+@given(st.dictionaries(KEYS, ANY_JSON, max_size=6), st.booleans())
+def test_any_record_gives_posts_or_a_message(record, is_post):
+    if is_post:
+        record |= {"number": 1, "title": "a"}
+    try:
+        forum = forum_from_records([record], "api")
+    except DupqError as error:
+        assert str(error).startswith("api")
+    else:
+        assert all(isinstance(q.id, str) and q.id for q in forum.questions)

@@ -27,6 +27,7 @@ _WRAPPER = "(?:{})".format("|".join(re.escape(name_key(name)) for name in tracke
 _WRAPPERS_BEFORE = re.compile(rf"^(?:{_WRAPPER}\.)+")
 _WRAPPERS_AFTER = re.compile(rf"(?:(?:^|\.){_WRAPPER})+$")
 _UNIT = re.compile(r"(?<=.)(?:\([^()]*\)|\[[^\[\]]+\]|utc|gmt)$")
+_NAME_PARTS = ("login", "username", "displayname", "name")
 _COPY_NUMBER = re.compile(r"\.\d+$")  # pandas renames a repeated header to Labels.1
 
 
@@ -168,6 +169,9 @@ class _Names:
                     level.setdefault(inner, [column])
             if "[]" not in self._header[column]:
                 loose[_UNIT.sub("", inner).replace(".", "")].append(column)
+                path, _, last = inner.rpartition(".")
+                if path and last in _NAME_PARTS:  # a data frame has user.login, and no user
+                    loose.setdefault(path, [column])
 
     def _object_with_title(self) -> str:
         """The path of the one nested object that has a title, such as `payload.issue`."""
@@ -177,7 +181,8 @@ class _Names:
             is_related = any(part in trackers.RELATED for part in path.split("."))
             if last in _NAMES["title"] and "[]" not in name and not is_related:
                 paths.add(_WRAPPERS_AFTER.sub("", path))
-        nearest = [path for path in paths if _depth(path) == min(map(_depth, paths))]
+        least = min(map(_depth, paths), default=0)
+        nearest = [path for path in paths if _depth(path) == least]
         return nearest[0] if len(nearest) == 1 else ""
 
     def find(self, keys: Sequence[str], levels: int = 4) -> list[int]:
@@ -222,8 +227,9 @@ def _columns(schema: PostSchema, header: Header) -> Columns:
     if tracker.comments_start_with_body and "first_comment" in fields:
         fields.setdefault("body", fields["first_comment"])
 
-    for name, column in tracker.columns.items():
-        fields[name] = names.find_named(column)
+    for name, preferred in tracker.columns.items():
+        if columns := names.find_all([name_key(column) for column in preferred]):
+            fields[name] = columns
 
     chosen = set()
     for name, column in {**schema.remembered, **schema.named}.items():
@@ -286,8 +292,6 @@ def _link_columns(header: Header) -> tuple[list[int], list[int]]:
     """Columns such as "Outward issue link (Duplicate)": those to originals, and those from."""
     outward, inward = [], []
     for column, name in enumerate(header):
-        if "(" not in name:
-            continue
         direction, _, link_type = fold(name[:200]).replace("_", " ").partition("(")
         if trackers.DUPLICATE.search(link_type):
             if trackers.OUTWARD.search(direction):

@@ -14,6 +14,7 @@ from lightning_dupq.formats.values import NOTHING
 
 _FIX = "Spell it like 2024-12-31, or give the format, as in --date-format %d/%m/%Y."
 _MAX_CHARS = 80
+_MAX_FAILED_TRANSLATIONS = 10  # each is slow, and by then the column holds no dates
 _NO_DATE = NOTHING | {"0", "0000-00-00", "0000-00-00 00:00:00", "0001-01-01t00:00:00z"}
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:e\+?\d\d)?", re.IGNORECASE)
 # (lowest, highest, seconds per unit, origin): spreadsheet days, then Unix time in s, ms, µs and ns
@@ -21,6 +22,10 @@ _EPOCH = datetime(1970, 1, 1)
 _COUNTS = [(2e4, 8e4, 86_400.0, datetime(1899, 12, 30))]
 _COUNTS += [(1e8 * scale, 5e9 * scale, 1 / scale, _EPOCH) for scale in (1, 1e3, 1e6, 1e9)]
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d\d)(?!\d)")
+_DAY_AND_CLOCK = re.compile(
+    r"(?P<day>[^\s:]+\d) (?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d))?"
+    r"(?: (?P<half>[AP]M))?"
+)
 _HAS_YEAR = re.compile(r"\d{4}|\w+[./ -]+\w+[./, -]+\d\d")
 _JAVASCRIPT_ZONE = re.compile(r"(?:GMT|UTC)(?=[+-])| \(.*\)$")
 _EAST_ASIAN = re.compile(r"(\d{4}) ?[年년.] ?(\d\d?) ?[月월.] ?(\d\d?) ?[日일.]?")
@@ -63,14 +68,15 @@ def parse_dates(
             dates.values[row] = date
         elif _DAY_AND_MONTH.match(value):
             numeric[row] = value
-        elif date := _parse(value):
+        elif date := _parse(value, translate=len(dates.problems) < _MAX_FAILED_TRANSLATIONS):
             dates.values[row] = date
         else:
             dates.problems[row] = _unreadable(value)
     day_first = _day_first(numeric, date_format, others, dates.problems)
     for row, value in numeric.items():
         if row not in dates.problems:
-            dates.values[row] = _parse(_year_first(value, day_first))
+            translate = len(dates.problems) < _MAX_FAILED_TRANSLATIONS
+            dates.values[row] = _parse(_year_first(value, day_first), translate)
             if dates.values[row] is None:
                 dates.problems[row] = _unreadable(value)
     return dates
@@ -148,7 +154,7 @@ def _year_first(value: str, day_first: bool) -> str:
     return _DAY_AND_MONTH.sub(reordered, value, count=1)
 
 
-def _parse(value: str) -> datetime | None:
+def _parse(value: str, translate: bool = True) -> datetime | None:
     if len(value) > _MAX_CHARS:
         return None
     if _NUMBER.fullmatch(value):
@@ -160,10 +166,26 @@ def _parse(value: str) -> datetime | None:
             return None
     with suppress(ValueError, OverflowError):
         return _naive(datetime.fromisoformat(value))
+    if clock := _DAY_AND_CLOCK.fullmatch(value):  # many posts share a day, which is the slow part
+        day, hour = _parse_day(clock["day"], translate), int(clock["hour"])
+        if day is not None and (hour <= 12 or not clock["half"]):
+            if clock["half"]:
+                hour = hour % 12 + (12 if clock["half"] == "PM" else 0)
+            with suppress(ValueError):
+                minute, second = int(clock["minute"]), int(clock["second"] or 0)
+                return day.replace(hour=hour, minute=minute, second=second)
+    return _parse_words(value, translate)
+
+
+def _parse_words(value: str, translate: bool) -> datetime | None:
     value = _EAST_ASIAN.sub(r"\1-\2-\3 ", _JAVASCRIPT_ZONE.sub("", value))
     if not _HAS_YEAR.search(value):  # "10:30" is no date
         return None
-    return _parse_english(value) or _parse_english(_in_english(value))
+    date = _parse_english(value)
+    return _parse_english(_in_english(value)) if date is None and translate else date
+
+
+_parse_day = lru_cache(maxsize=2**14)(_parse_words)
 
 
 def _parse_english(value: str) -> datetime | None:

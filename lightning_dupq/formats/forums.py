@@ -67,7 +67,7 @@ def read_with(path: str | Path, options: TableOptions, allow_empty: bool) -> For
         raise DupqError(f"{path} holds no questions. Export it again with its rows.")
     if forum.dropped_links:
         log.info(
-            "%s: kept %d duplicate links and dropped %d that point at a missing post or at itself.",
+            "%s: %d duplicate links join its posts; %d point at a missing post or at their own.",
             forum.name,
             len(forum.links),
             forum.dropped_links,

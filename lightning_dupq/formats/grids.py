@@ -97,11 +97,17 @@ def grid_records(
     width = named_width(header)
     keys = schema.key_columns(header)
     repeated_header = [name.strip('\ufeff" ') for name in header]
-    for number, cells in lines:
+
+    def without_notes() -> Iterator[Line]:
+        for number, cells in lines:
+            if _is_note(cells, width, *keys):
+                text = _filled(cells)[0][:60]
+                log.info("%s %d: left out %r, a total or a note.", where, number, text)
+            else:
+                yield number, cells
+
+    for number, cells in _without_footer(without_notes(), where, keys[0]):
         place = f"{where} {number}"
-        if _is_note(cells, width, *keys):
-            log.info("%s: left out %r, which is a total or a note.", place, _filled(cells)[0][:60])
-            continue
         if len(cells) < width or (separated and has_text(cells[len(header) :])):
             raise DupqError(
                 f"{place}: expected {width} cells ({', '.join(header)[:80]}) and found "
@@ -113,6 +119,34 @@ def grid_records(
         # Exports joined end to end repeat their header.
         if cells[0].strip('\ufeff" ') != repeated_header[0] or tuple(cells[1:]) != header[1:]:
             yield Record(place, header, cells)
+
+
+def _without_footer(lines: Iterable[Line], where: str, id_column: int) -> Iterator[Line]:
+    """Drop last rows that hold one remark each, below an empty row or in place of an id."""
+    held: list[Line] = []
+    last: Line | None = None
+    for line in lines:
+        if last is not None and _is_remark(line, last, id_column):
+            held.append(line)
+            continue
+        yield from held
+        yield line
+        held, last = [], line
+    for number, cells in held:
+        log.warning("%s %d: left out %r as a footer.", where, number, _filled(cells)[0][:60])
+
+
+def _is_remark(line: Line, previous: Line, id_column: int) -> bool:
+    number, cells = line
+    if has_text(cells[1:]):
+        return False
+    if not any(map(str.isalnum, cells[0])):  # a rule, or the end of a Markdown fence
+        return True
+    if " " not in cells[0].strip():
+        return False
+    previous_end = previous[0] + sum(cell.count("\n") for cell in previous[1])
+    replaces_id = id_column == 0 and len(cells) > 1 and " " not in previous[1][0].strip()
+    return replaces_id or number > previous_end + 1
 
 
 def named_width(header: Header) -> int:

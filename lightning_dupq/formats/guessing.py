@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
+from itertools import filterfalse, islice
 from statistics import fmean
 from typing import Any
 
@@ -53,7 +54,10 @@ def _sample(values: Sequence[str]) -> list[str]:
 
 
 def _are_dates(sample: Sequence[str]) -> bool:
-    return bool(sample) and fmean(map(looks_like_date, sample)) >= 0.9
+    """Nine in ten are. Other text is slow to rule out, so the count stops once it is too high."""
+    allowed = len(sample) // 10
+    others = filterfalse(looks_like_date, sample)
+    return bool(sample) and len(list(islice(others, allowed + 1))) <= allowed
 
 
 def _are_prose(sample: Sequence[str]) -> bool:
@@ -119,4 +123,4 @@ def _are_ids(values: Sequence[str]) -> bool:
 
 
 def _are_words(values: Sequence[str]) -> bool:
-    return any(re.search(r"[^\W\d]", text) for text in values)
+    return any(re.search(r"[^\W\d]", text) and not looks_like_date(text) for text in values[:5])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from lightning_dupq.formats import trackers
 from lightning_dupq.formats.trackers import LinkList, fold, name_key
@@ -19,6 +20,7 @@ _ID_IN_ADDRESS = re.compile(
     r"|/([^/?#]+)/?(?:[?#]|$)"
 )
 _IN_PROJECT = re.compile(r"([\w.-]+(?:/[\w.-]+)+)(?:#(\d+))?")
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|[A-Z/0]{3,5}[!?])")
 _RELATION = re.compile(r"([^,;#\d]{1,40}?)[ :]*#?(\d+)")
 
 
@@ -91,7 +93,8 @@ def references(value: Any, depth: int = 0) -> list[Reference]:
         return _object_reference(value) if any(value.values()) else []
     if isinstance(value, list | bool):
         raise UnreadableError(f"expected a post's id and found {str(value)[:40]}")
-    words = re.findall(r"[^\s,;|]+", "" if value is None else str(value))
+    words = re.findall(r"[^\s,;|]+", "" if value is None else normalize("NFKC", str(value)))
+    words = [word for word in words if not _SPREADSHEET_ERROR.fullmatch(word)]
     return [found for word in words if word.lower() not in NOTHING for found in _word(word)]
 
 

@@ -181,7 +181,9 @@ class _Targets:
         self._qualified = qualified
         self._projects = {draft.id: draft.project for draft in drafts}
         self._by_number = {p.number: p for p in self._projects.values() if p.number}
-        self._by_internal_id = {d.internal_id: d.id for d in drafts if d.internal_id}
+        # A link may give the database's id, or 12 for Mantis's 0000012 and for "#12".
+        self._aliases = {d.id.lstrip("#0"): d.id for d in drafts if d.id[0] in "#0"}
+        self._aliases |= {d.internal_id: d.id for d in drafts if d.internal_id}
 
     def id_of(self, reference: Reference, own: Project) -> str | None:
         identifier, project = reference
@@ -192,11 +194,9 @@ class _Targets:
             return project.qualify(identifier)
         if identifier in self._projects:
             return identifier
-        if f"#{identifier}" in self._projects:
-            return f"#{identifier}"
         if identifier in ("0", "-1"):  # what a database holds for "none"
             return None
-        return self._by_internal_id.get(identifier, identifier)
+        return self._aliases.get(identifier, identifier)
 
 
 def _finish(

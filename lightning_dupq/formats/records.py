@@ -109,6 +109,9 @@ class _Search:
             raise DupqError(f"{place}: expected an object with named fields. Mend or remove it.")
         if all(value in (None, "") for value in content.values()):
             return
+        if depth == 0 and (rows := _data_frame_rows(content)) and self._fields(rows):
+            yield from self.records(place, rows, depth + 1)
+            return
         record = to_record(place, content)
         # A project has an id and a title too, but a post has no list of issues.
         if self._is_record(record) and (depth or not self._lists_posts(content)):
@@ -134,7 +137,7 @@ class _Search:
 
     def _refusal(self, place: str, items: list[Any]) -> DupqError:
         sample = [to_record(place, item) for item in items[:30] if isinstance(item, dict)]
-        header = sample[0].header
+        header = sample[0].header if sample else ()
         rows = [dict(zip(record.header, record.values, strict=True)) for record in sample]
         return self._schema.missing(place, header, [[row.get(k) for k in header] for row in rows])
 
@@ -211,12 +214,31 @@ def _rank(path: str) -> int | None:
     return min(ranks) if name_key(path.rpartition(".")[2]) in trackers.LISTS else None
 
 
+def _may_hold_posts(item: Any) -> bool:
+    return item is None or isinstance(item, dict | list)
+
+
+def _data_frame_rows(content: dict[str, Any]) -> list[dict[str, Any]] | None:
+    """The rows of a table that pandas wrote by column, or as a header and lists of cells."""
+    header, rows = content.get("columns"), content.get("data", content.get("rows"))
+    if isinstance(header, list) and isinstance(rows, list):
+        if all(isinstance(row, list) for row in rows):
+            return [dict(zip(map(str, header), row, strict=False)) for row in rows]
+        return None
+    first = next(iter(content.values()))
+    if not isinstance(first, dict) or not first or not all(str(key).isdigit() for key in first):
+        return None
+    if all(isinstance(cells, dict) and cells.keys() == first.keys() for cells in content.values()):
+        return [{name: cells[row] for name, cells in content.items()} for row in first]
+    return None
+
+
 def _lists(content: dict[str, Any], prefix: str = "", depth: int = 1) -> dict[str, list[Any]]:
     """By path, every list that is empty or holds objects or lists."""
     found: dict[str, list[Any]] = {}
     for key, value in content.items():
         if isinstance(value, dict) and depth < _MAX_DEPTH:
             found |= _lists(value, f"{prefix}{key}.", depth + 1)
-        elif isinstance(value, list) and all(isinstance(item, dict | list) for item in value[:1]):
+        elif isinstance(value, list) and all(map(_may_hold_posts, value[:1])):
             found[f"{prefix}{key}"] = value
     return found

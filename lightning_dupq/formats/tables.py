@@ -36,6 +36,8 @@ def read_records(path: Path, schema: Schema) -> Iterator[Record]:
         return sheet_records(workbooks.workbook_sheets(data, path), str(path), schema)
     text = TextFile.of(path, data)
     head = text.read(4096)
+    if len(head) < 100 and not head.strip():
+        return iter(())
     if name.endswith(_JSON_SUFFIXES) or _JSON_START.match(head):
         return find_records(documents.json_documents(text.read(), path), schema)
     if name.endswith((".csv", ".tsv", ".txt")) or not _MARKUP_START.match(head):

@@ -52,7 +52,7 @@ class Tracker:
 
     name: str = ""
     signs: Sequence[Sequence[str]] = ()
-    columns: Mapping[str, str] = field(default_factory=dict)
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     escaped: Sequence[str] = ()
     html: bool = False
     comments_start_with_body: bool = False
