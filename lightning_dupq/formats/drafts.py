@@ -31,7 +31,8 @@ _NO_VALUE = {"null", "nan", "\\n", "---", "unresolved"}
 class Draft:
     """A post whose dates are still text and whose links are not yet resolved."""
 
-    place: str
+    source: str  # its place without the last word, which all of a file's drafts share
+    position: int | str
     id: str
     title: str = ""
     body: str = ""
@@ -50,6 +51,10 @@ class Draft:
     internal_id: str = ""
     given: frozenset[str] = frozenset()  # the fields that the record has, empty or not
     guesses: dict[str, str] | None = None  # by column, the text of a possible body or date
+
+    @property
+    def place(self) -> str:
+        return f"{self.source} {self.position}".lstrip()
 
 
 class DraftReader:
@@ -71,7 +76,9 @@ class DraftReader:
         if kind := columns.other_kind(record.values):
             self.left_out[kind] += 1
             return None
-        draft = Draft(record.place, str(self._rows))
+        source, _, last = record.place.rpartition(" ")
+        position = int(last) if last.isdecimal() and len(last) < 12 else last
+        draft = Draft(self.shared(source), position, str(self._rows))
         given = set()
         for name, positions in columns.fields.items():
             if name not in _READERS:

@@ -68,16 +68,17 @@ def require_file(folder: Path, name: str, fix: str) -> Path:
 
 @dataclass(frozen=True)
 class TextFile:
-    """A file's bytes and their encoding. Lines are decoded as they are read, since Python needs
-    four bytes for every character of a text that holds one emoji."""
+    """A file and its encoding. Lines are decoded as they are read, since Python needs four bytes
+    for every character of a text that holds one emoji."""
 
     path: Path
-    data: bytes
+    unpacked: bytes | None  # None if the text is on disk as it is
     encoding: str
 
     @classmethod
     def of(cls, path: Path, data: bytes | None = None, *, warn: bool = True) -> "TextFile":
         """Read `path`, unless its `data` is given. `warn` reports a legacy encoding."""
+        on_disk = data is None and path.suffix.lower() != ".gz"
         data = read_bytes(path) if data is None else data
         # Posts quote `charset=` headers, so a declaration may not count. Without "ascii" in the
         # list, the library would not settle for clean UTF-8 at once.
@@ -92,7 +93,8 @@ class TextFile:
             log.warning(
                 "Reading %s as Windows-1252. If letters look wrong, save it as UTF-8.", path
             )
-        return cls(path, data, "utf_8_sig" if match.encoding == "utf_8" else match.encoding)
+        encoding = "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+        return cls(path, None if on_disk else data, encoding)
 
     def lines(self) -> Iterator[str]:
         """Each line with its own ending."""
@@ -106,8 +108,10 @@ class TextFile:
 
     @contextmanager
     def _open(self) -> Iterator[TextIO]:
+        source = self.path.open("rb") if self.unpacked is None else io.BytesIO(self.unpacked)
         try:
-            yield io.TextIOWrapper(io.BytesIO(self.data), self.encoding, newline="")
+            with io.TextIOWrapper(source, self.encoding, newline="") as stream:
+                yield stream
         except UnicodeError as error:
             raise _not_text(self.path) from error
 

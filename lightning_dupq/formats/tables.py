@@ -31,10 +31,9 @@ def read_records(path: Path, schema: Schema) -> Iterator[Record]:
     name = files.plain_name(path)
     if name.endswith(".parquet"):
         return find_records(documents.parquet_documents(path), schema)
-    data = files.read_bytes(path)
-    if data.startswith((workbooks.ZIP_START, workbooks.XLS_START)):
-        return sheet_records(workbooks.workbook_sheets(data, path), str(path), schema)
-    text = TextFile.of(path, data)
+    if workbooks.is_workbook(path):
+        return sheet_records(workbooks.workbook_sheets(path), str(path), schema)
+    text = TextFile.of(path)
     head = text.read(4096)
     if len(head) < 100 and not head.strip():
         return iter(())

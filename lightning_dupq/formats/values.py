@@ -14,6 +14,7 @@ NOTHING = {"", "null", "none", "nan", "nat", "n/a", "na", "-", "\\n", "<na>", "(
 # Nodes of JIRA Cloud's rich text (ADF) that sit inside a line. The others start a new one.
 _INLINE_NODES = {"text", "mention", "emoji", "inlineCard", "status", "date", "mediaInline"}
 _MAX_ENCODED_CHARS = 100_000
+_ENCODED = re.compile(r"""\[(?:["'{\d].*)?\]|\{.*\}""", re.DOTALL)
 
 
 class UnreadableError(DupqError):
@@ -63,8 +64,10 @@ def names_of(value: Any, depth: int = 0) -> list[str]:
     """The names in a value that stands for users, states, labels, ids or dates."""
     if isinstance(value, str):
         value = decoded(value)
+    if not isinstance(value, dict | list | tuple):
+        return [text] if (text := _scalar(value)) else []
+    _check_depth(depth)
     if isinstance(value, dict):
-        _check_depth(depth)
         for key in (*trackers.NAME_KEYS, "nodes", "edges", "node"):
             if value.get(key) not in (None, ""):
                 return names_of(value[key], depth + 1)
@@ -73,18 +76,12 @@ def names_of(value: Any, depth: int = 0) -> list[str]:
                 f"expected a name and found an object with {', '.join(value)[:80]}"
             )
         return []
-    if isinstance(value, list | tuple):
-        _check_depth(depth)
-        return [name for item in value for name in names_of(item, depth + 1)]
-    text = _scalar(value)
-    return [text] if text else []
+    return [name for item in value for name in names_of(item, depth + 1)]
 
 
 def decoded(cell: str) -> Any:
     """The list or object that a data frame wrote into a cell, or else the cell itself."""
-    if len(cell) > _MAX_ENCODED_CHARS or not re.match(
-        r"""\[[\]"'{\d].*\]$|\[\]$|\{.*\}$""", cell, re.S
-    ):
+    if len(cell) > _MAX_ENCODED_CHARS or not _ENCODED.fullmatch(cell):
         return cell
     for parse in (json.loads, _python_literal):
         try:

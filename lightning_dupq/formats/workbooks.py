@@ -22,7 +22,7 @@ _FREE_MEMORY_BYTES = 400 * 2**20
 _MEMORY_PER_BYTE = 12
 _MAX_COLUMNS = 256  # the limit of Excel 2003
 
-ZIP_START, XLS_START = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_ZIP_START, _XLS_START = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _TABLE_TAG = re.compile(
     r"<(/?)(?:ss:)?(table|tr|td|th|row|cell)((?:[\s/][^<>]*+)?)>", re.IGNORECASE
 )
@@ -30,15 +30,23 @@ _DATA_TAG = re.compile(r"</?(?:ss:)?(?:Data|NamedCell)\b[^<>]*+>")
 _CELL_INDEX = re.compile(r'\bss:Index="(\d{1,5})"')
 
 
-def workbook_sheets(data: bytes, path: Path) -> list[tuple[str, list[Line]]]:
+def is_workbook(path: Path) -> bool:
+    """By its first bytes, whatever its name."""
+    with suppress(OSError), path.open("rb") as stream:
+        return stream.read(4) in (_ZIP_START, _XLS_START)
+    return False  # whichever reader comes next reports the error
+
+
+def workbook_sheets(path: Path) -> list[tuple[str, list[Line]]]:
     """Each visible sheet's place for messages, and its rows that are not empty.
 
     The library lays a sheet out in full, so a few bytes can ask for terabytes: a cell in the far
     corner, or one repeated a billion times. It runs in a process of its own, whose memory is
     watched.
     """
-    import psutil
+    import psutil  # only workbooks need it
 
+    data = files.read_bytes(path)
     allowed = _FREE_MEMORY_BYTES + _MEMORY_PER_BYTE * _unpacked_size(data, path)
     command = [sys.executable, "-P", str(Path(__file__).with_name("workbook_worker.py"))]
     pipe = subprocess.PIPE
@@ -69,7 +77,7 @@ def workbook_sheets(data: bytes, path: Path) -> list[tuple[str, list[Line]]]:
 
 
 def _unpacked_size(data: bytes, path: Path) -> int:
-    if not data.startswith(ZIP_START):
+    if not data.startswith(_ZIP_START):
         return len(data)
     try:
         with zipfile.ZipFile(BytesIO(data)) as archive:
