@@ -12,7 +12,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[fast,dev,bench]"
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[fast,dev,bench,sweeps,mlflow,wandb]"
 	touch $@
 
 demo: install

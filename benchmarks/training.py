@@ -92,7 +92,7 @@ def gradient_caching():
 def man():
     """13 two-layer BERTs, 24 forums, 4 pairs each, 128 tokens a side, frozen embeddings"""
     model = MAN(Transformer("google/bert_uncased_L-2_H-128_A-2", "first", 2, max_tokens=128))
-    model.facts = {"sources": range(12), "domains": range(24)}
+    model.record.sources, model.record.domains = ["source"] * 12, ["forum"] * 24
     model.encoder.prepare()
     model.assemble()
     posts = forum("jqueryui").questions

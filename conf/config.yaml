@@ -4,8 +4,10 @@ defaults:
   - data: sample
   - trainer: default
   - logger: csv
+  - callbacks: none
   - experiment: null
   - pair: null
+  - hparams_search: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

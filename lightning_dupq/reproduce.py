@@ -16,7 +16,7 @@ from lightning_dupq.data.downloads import download
 from lightning_dupq.data.forums import labelled_forums
 from lightning_dupq.errors import DupqError
 from lightning_dupq.experiment import compose
-from lightning_dupq.formats import find_forums
+from lightning_dupq.formats import beir, find_forums
 from lightning_dupq.reports.table10 import write_table
 from lightning_dupq.storage import read_versioned_json, write_json, write_text
 
@@ -51,6 +51,8 @@ _CPU_OVERRIDES = {
 
 @dataclass(frozen=True)
 class Plan:
+    """The forums by their role."""
+
     sources: list[str]
     dev: list[str]
     targets: list[str]
@@ -58,6 +60,7 @@ class Plan:
 
 
 def make_plan(data: Path, profile: str) -> Plan:
+    """The paper's forums if `data` has them or can download them, else whichever it has."""
     paper = compose(["experiment=bert_man"]).data
     present = set(find_forums(data)) if data.exists() or profile == "cpu" else set()
     if profile == "paper":
@@ -66,7 +69,7 @@ def make_plan(data: Path, profile: str) -> Plan:
                 download(name, data)
     if profile == "paper" or present >= {*paper.sources, *paper.targets}:
         return Plan(list(paper.sources), list(paper.dev), list(paper.targets), table_9=True)
-    # The best-labelled forums teach, the next one stops BERT-MAN, and the rest are scored.
+    # The forums with most labels are sources, the next is BERT-MAN's dev set, the rest targets.
     links = {forum.name: len(forum.links) for forum in labelled_forums(data)}
     labelled = sorted(links, key=lambda name: (name in paper.targets, -links[name]))
     if len(labelled) < 2:
@@ -83,8 +86,9 @@ def commands(plan: Plan, profile: str) -> dict[str, list[str]]:
     def listed(names: list[str]) -> str:
         return ",".join(f'"{name}"' for name in names)
 
-    suffix = "_cpu" if profile == "cpu" else ""
-    smaller = _CPU_OVERRIDES if profile == "cpu" else {"ADA": [], "BERT-MAN": []}
+    suffix, smaller = (
+        ("_cpu", _CPU_OVERRIDES) if profile == "cpu" else ("", {"ADA": [], "BERT-MAN": []})
+    )
     sweep = ["-m", "hydra.sweep.subdir=${data.target}"]
     targets = f"data.target={listed(plan.targets)}"
     pairs = (
@@ -106,6 +110,20 @@ def commands(plan: Plan, profile: str) -> dict[str, list[str]]:
             ),
         ],
     }
+
+
+def protocol_note(plan: Plan, profile: str, data: Path) -> str:
+    """What the table says about how its figures came about."""
+    note = _NOTES[profile].format(dev=" and ".join(plan.dev) or "its last step")
+    paths = find_forums(data)
+    forums = [name for name in (*plan.sources, *plan.dev, *plan.targets) if name in paths]
+    if in_beir_form := [name for name in forums if beir.recognises(paths[name])]:
+        note = note.replace("The paper's protocol", "The paper's settings on other data")
+        note += (
+            f" These forums are in BEIR's form, which is not the paper's data: its queries are "
+            f"titles alone ({', '.join(in_beir_form)})."
+        )
+    return note
 
 
 def reproduce(
@@ -137,7 +155,7 @@ def reproduce(
         print(f"\n{model}: dupq-train {shlex.join(overrides)}", flush=True)
         # A failed run leaves no result.json, which is how the table learns of it.
         subprocess.run([sys.executable, "-m", "lightning_dupq.experiment", *overrides], check=False)
-    note = _NOTES[profile].format(dev=" and ".join(plan.dev) or "its last step")
+    note = protocol_note(plan, profile, data)
     note += "".join(f" {model} ran with `{text}`." for model, text in extra.items() if text)
     text, missing = write_table(folders, plan.targets, note, out)
     print(f"\n{text}\nSaved in {out} as table10.md, table10.csv and table10.png")
@@ -146,7 +164,7 @@ def reproduce(
 
 
 def _settle_overrides(folder: Path, overrides: str) -> str:
-    """Those that the folder's results are made with. They may change until there is a result."""
+    """The overrides for this folder's runs. They may change until one run has a result."""
     if any(re.search(r"=[^[{]*,", override) for override in shlex.split(overrides)):
         raise DupqError("A cell of the table is one run. Give each override a single value.")
     record = folder / "overrides.txt"
@@ -160,7 +178,7 @@ def _settle_overrides(folder: Path, overrides: str) -> str:
 
 
 def _claim(out: Path, plan: dict[str, object]) -> None:
-    """Runs on other data must not pass for finished ones."""
+    """Refuse a folder with runs on other data, which would be skipped as finished."""
     path = out / "plan.json"
     started = any(out.rglob("config.yaml"))
     if started and path.exists() and read_versioned_json(path, 1, "Delete it.") != plan:

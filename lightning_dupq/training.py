@@ -1,14 +1,15 @@
 """Fit a model if it is trainable, test it and write its run folder. No Hydra is needed."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import LambdaCallback
+from pytorch_lightning.plugins import CheckpointIO
 
 from lightning_dupq import MINILM
 from lightning_dupq.corpus import Forum
@@ -16,17 +17,16 @@ from lightning_dupq.data.base import RankingData
 from lightning_dupq.data.forum_pair import OneForum
 from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation import Ranker, evaluate
-from lightning_dupq.evaluation.results import summarize, write_run
+from lightning_dupq.evaluation.results import summarize, task_fingerprint, write_run
 from lightning_dupq.evaluation.triggering import choose_threshold
 from lightning_dupq.models import Finder
 from lightning_dupq.models.base import RankingModule
-from lightning_dupq.models.callbacks import ExitOnSigterm, MovableCheckpoint
+from lightning_dupq.models.callbacks import ExitOnSigterm, MovableCheckpoint, ResumeWholeEpochs
 from lightning_dupq.models.checkpoints import SafeCheckpointIO
-from lightning_dupq.storage import write_text
+from lightning_dupq.models.record import TrainingRecord
+from lightning_dupq.run_folder import check_destination, claim, reserved
 
 log = logging.getLogger(__name__)
-
-_OURS = "# A run of lightning_dupq\n"
 
 
 def run(
@@ -39,49 +39,68 @@ def run(
     resume: bool = False,
     config: Mapping[str, Any] | None = None,
 ) -> dict[str, Any] | None:
-    """Return what `result.json` holds; None on the DDP ranks that do not write it.
+    """Fit `model` if it is trainable, test it, and write the run folder.
 
-    `make_trainer` gets `callbacks` and `plugins`: pass a `functools.partial` of `Trainer`.
-    `config` is saved as `config.yaml`, and its `label` names the run in reports.
+    Args:
+        model: A LightningModule of ours, or any ranker.
+        data: One of our data modules.
+        folder: The run folder. An earlier run in it is replaced.
+        make_trainer: `Trainer`, or a `functools.partial` of it. The partial's callbacks and
+            plugins run beside ours.
+        fit: False only tests.
+        resume: Go on from the folder's `last.ckpt`, if it has one.
+        config: Saved as `config.yaml` and given to the loggers. Its `label` names the run in
+            reports.
+
+    Returns:
+        What `result.json` holds; None on the DDP ranks that do not write it.
     """
     started, folder, config = time.monotonic(), Path(folder), dict(config or {})
-    _check_destination(folder)
+    check_destination(folder)
     tasks = data.test_tasks()  # so that bad test data fails before training, not after
-    if isinstance(model, RankingModule):
-        if fit:
-            trainer = _fit(model, data, folder, make_trainer, resume, config)
+    with reserved(folder):
+        probe = None
+        if isinstance(model, RankingModule):
+            if fit:
+                trainer = _fit(model, data, folder, make_trainer, resume, config)
+                trainer.test(model, data, ckpt_path=folder / "best.ckpt", verbose=False)
+                probe = model.probe(data)
+            else:
+                trainer = _test_only(model, data, folder, make_trainer, config)
+            if not trainer.is_global_zero:
+                return None
+            evaluations, record = model.test_evaluations, model.record
         else:
-            trainer = make_trainer(enable_checkpointing=False)
-            model.facts.pop("dev_metrics", None)  # they may be those of other data
-            if data.triggering and model.threshold is None:
-                _require_dev(data)
-                trainer.validate(model, data, verbose=False)
-        trainer.test(model, data, ckpt_path=folder / "best.ckpt" if fit else None, verbose=False)
-        if not trainer.is_global_zero:
-            return None
-        evaluations, facts = model.test_evaluations, model.facts
-    else:
-        facts = _calibrate(model, data) if data.triggering else {}
-        evaluations = [evaluate(model, task) for task in tasks]
-    record = {
-        "model": type(model).__name__,
-        "label": config.get("label") or type(model).__name__,
-        "protocol": {
-            **data.protocol(),
-            "checkpoint_chosen_by": facts.get("checkpoint_chosen_by"),
-            **getattr(model, "protocol", dict)(),
-        },
-        "trained_on": facts.get("trained_on", {}),
-        "dev_metrics": facts.get("dev_metrics", {}),
-        "dev_monitor": data.monitor,
-        "steps": facts.get("steps"),
-        "batch_size": data.batch_size,
-        "seed": data.seed,
-        "seconds": round(time.monotonic() - started, 1),
-    }
-    _claim(folder, config)
-    threshold = facts.get("threshold") if data.triggering else None
-    return write_run(folder, evaluations, record, threshold)
+            record = _calibrate(model, data) if data.triggering else TrainingRecord()
+            evaluations = [evaluate(model, task) for task in tasks]
+        dev_tasks = data.dev_tasks() if record.dev_metrics else []
+        details = {
+            "model": type(model).__name__,
+            "label": config.get("label") or type(model).__name__,
+            "protocol": {
+                **data.protocol(),
+                "checkpoint_chosen_by": record.checkpoint_chosen_by,
+                **getattr(model, "protocol", dict)(),
+            },
+            "trained_on": record.trained_on,
+            "dev_metrics": record.dev_metrics,
+            "dev_monitor": data.monitor,
+            "dev_tasks": {task.name: task_fingerprint(task) for task in dev_tasks},
+            "probe_accuracy": probe,
+            "steps": record.steps,
+            "batch_size": data.batch_size,
+            "seed": data.seed,
+            "seconds": round(time.monotonic() - started, 1),
+        }
+        claim(folder, config)
+        threshold = record.threshold if data.triggering else None
+        result = write_run(folder, evaluations, details, threshold)
+        if not isinstance(model, RankingModule):  # otherwise the Trainer has logged
+            for logger in _given(make_trainer, "logger"):
+                logger.log_hyperparams(config)
+                logger.log_metrics({f"test/{k}": v for k, v in result["metrics"].items()}, step=0)
+                logger.finalize("success")
+        return result
 
 
 def evaluate_finder(finder: Finder, forum: Forum, candidates: str, folder: Path) -> dict[str, Any]:
@@ -99,19 +118,44 @@ def evaluate_finder(finder: Finder, forum: Forum, candidates: str, folder: Path)
     return result
 
 
-def _check_destination(folder: Path) -> None:
-    config = folder / "config.yaml"
-    if config.exists() and config.read_bytes().startswith(_OURS.encode()):
-        return
-    for path in (config, folder / "result.json"):
-        if path.exists():
-            raise DupqError(f"{path} is not from a run of ours. Choose a folder of its own.")
+def listed(parts: Any) -> list[Any]:
+    """A Trainer takes callbacks, plugins and loggers as a list, singly, or as None or a flag."""
+    if parts is None or isinstance(parts, bool):
+        return []
+    return list(parts) if isinstance(parts, list | tuple) else [parts]
 
 
-def _claim(folder: Path, config: Mapping[str, Any]) -> None:
-    """Replace an earlier run's record. This comes late, so that a typo destroys nothing."""
-    (folder / "result.json").unlink(missing_ok=True)
-    write_text(folder / "config.yaml", _OURS + yaml.safe_dump(config, sort_keys=False))
+def _given(make_trainer: Callable[..., Trainer], name: str) -> list[Any]:
+    return listed(getattr(make_trainer, "keywords", {}).get(name))
+
+
+def _trainer(
+    make_trainer: Callable[..., Trainer], folder: Path, config: Mapping[str, Any], **parts: Any
+) -> Trainer:
+    """A Trainer that keeps to `folder`, and whose loggers have the config."""
+    if not _given(make_trainer, "default_root_dir"):
+        parts["default_root_dir"] = folder  # where Lightning saves and looks under SLURM
+    trainer = make_trainer(**parts)
+    if config:
+        for logger in trainer.loggers:
+            logger.log_hyperparams(dict(config))
+    return trainer
+
+
+def _test_only(
+    model: RankingModule,
+    data: RankingData,
+    folder: Path,
+    make_trainer: Callable[..., Trainer],
+    config: Mapping[str, Any],
+) -> Trainer:
+    trainer = _trainer(make_trainer, folder, config, enable_checkpointing=False)
+    model.record.dev_metrics = {}  # they may be those of other data
+    if data.triggering and model.threshold is None:
+        _require_dev(data)
+        trainer.validate(model, data, verbose=False)
+    trainer.test(model, data, verbose=False)
+    return trainer
 
 
 def _require_dev(data: RankingData) -> None:
@@ -119,11 +163,11 @@ def _require_dev(data: RankingData) -> None:
         raise DupqError("Triggering chooses its threshold on dev data. Add the dev file.")
 
 
-def _calibrate(model: Ranker, data: RankingData) -> dict[str, Any]:
+def _calibrate(model: Ranker, data: RankingData) -> TrainingRecord:
     _require_dev(data)
     dev = evaluate(model, data.dev_tasks()[0], depth=1)
     threshold = choose_threshold(dev)
-    return {"threshold": threshold, "dev_metrics": summarize([dev], threshold)}
+    return TrainingRecord(threshold=threshold, dev_metrics=summarize([dev], threshold))
 
 
 def _fit(
@@ -138,12 +182,17 @@ def _fit(
     if data.triggering:
         _require_dev(data)
     resume = resume and (folder / "last.ckpt").exists()
+    if not os.environ.get("SLURM_RESTART_COUNT"):
+        # Lightning would load these under SLURM, which is right only for a requeued job.
+        for path in folder.glob("hpc_ckpt_*.ckpt"):
+            path.unlink(missing_ok=True)
 
     def start(trainer: Trainer, _: RankingModule) -> None:
         if trainer.is_global_zero:
-            for name in () if resume else ("best.ckpt", "last.ckpt"):
-                (folder / name).unlink(missing_ok=True)  # a resume would take them for ours
-            _claim(folder, config)
+            if trainer.ckpt_path is None:
+                for name in ("best.ckpt", "last.ckpt"):
+                    (folder / name).unlink(missing_ok=True)  # a resume would take them for ours
+            claim(folder, config)
 
     # Lightning fires `best` first, so `last` remembers the best score for a resumed run.
     best = MovableCheckpoint(
@@ -158,12 +207,18 @@ def _fit(
     last = MovableCheckpoint(
         folder, "last", save_on_train_epoch_end=True, enable_version_counter=False
     )
-    callbacks = [LambdaCallback(on_train_start=start), ExitOnSigterm(), best, last]
-    trainer = make_trainer(callbacks=callbacks, plugins=[SafeCheckpointIO()])
+    ours = [LambdaCallback(on_train_start=start), ResumeWholeEpochs(), ExitOnSigterm(), best, last]
+    callbacks, plugins = (
+        [*ours, *_given(make_trainer, "callbacks")],
+        _given(make_trainer, "plugins"),
+    )
+    if not any(isinstance(plugin, CheckpointIO) for plugin in plugins):
+        plugins.append(SafeCheckpointIO())
+    trainer = _trainer(make_trainer, folder, config, callbacks=callbacks, plugins=plugins)
     trainer.fit(model, data, ckpt_path=folder / "last.ckpt" if resume else None)
     if not best.best_model_path:
         if data.dev_tasks():  # training ended before its first validation
             trainer.validate(model, data, verbose=False)
-        model.facts["checkpoint_chosen_by"] = "last_step"
+        model.record.checkpoint_chosen_by = "last_step"
         trainer.save_checkpoint(folder / "best.ckpt", weights_only=True)
     return trainer

@@ -174,7 +174,9 @@ def small_overrides(experiment, root, bert):
     if "name" in compose(overrides).model.encoder:
         overrides.append(f"model.encoder.name={bert}")
     overrides.append(f"data.root={folder if folder.exists() else root / 'forums'}")
-    return overrides + ["data.target=cs"] * (experiment == "ada_cpu")
+    if experiment in ("ada_cpu", "adapt_cpu"):
+        overrides.append("data.target=cs")
+    return overrides
 
 
 def train(folder, *overrides):

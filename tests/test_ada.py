@@ -10,10 +10,10 @@ from torch.testing import assert_close
 from lightning_dupq.data.forum_pair import ForumPair
 from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation import evaluate
-from lightning_dupq.experiment import compose
+from lightning_dupq.experiment import build, compose
 from lightning_dupq.models import ADA, load_checkpoint
 from lightning_dupq.nn.encoders import BiLSTM
-from tests.builders import make_forum, python, train, weights, write_folder
+from tests.builders import make_forum, train, weights, write_folder
 from tests.test_evaluation import trec_eval
 
 SOURCE, TARGET = make_forum("source", 60, 20, seed=1), make_forum("target", 40, 10, seed=2)
@@ -166,15 +166,27 @@ def test_table_9():
     assert (config.data.source, config.data.target) == ("wordpress", "sitecore")
 
 
-def test_a_sweep_goes_on_after_a_bad_job_and_says_what_it_found(root, tmp_path):
-    write_folder(root, replace(TARGET, name="unlabelled", links=()))
-    arguments = ["model=bm25", "data=forum_pair", f"data.root={root}", f"output_dir={tmp_path}/out"]
-    done = python("train.py", "-m", *arguments, "data.target=typo,target,unlabelled", check=False)
-    assert done.returncode == 1
-    assert "no forum 'typo'" in done.stderr
-    assert "Traceback" not in done.stderr
-    assert "nothing to score" in done.stdout
-    assert len(list(tmp_path.glob("out/*/result.json"))) == 2
+def test_the_papers_experiment_takes_only_a_cqadupstack_source(root):
+    write_folder(root, replace(TARGET, name="chess"))  # the closest forum by far
+    config = compose(["experiment=ada", f"data.root={root}", "data.target=target"]).data
+    with pytest.raises(DupqError, match=r"none of the forums in data\.auto_sources"):
+        build(config).questions()
+    write_folder(root, replace(SOURCE, name="gaming"))
+    assert build(config).source.name == "gaming"
+
+
+def test_a_pretrained_encoder_with_the_title_body_loss_and_a_probe(root, tiny_bert, tmp_path):
+    overrides = [o for o in SMALL if "encoder" not in o] + [f"data.root={root}"]
+    overrides += ["model/encoder=minilm", f"model.encoder.name={tiny_bert}", "trainer.max_steps=2"]
+    overrides += ["trainer.log_every_n_steps=1"]
+    for weight in (0, 1):
+        result = train(tmp_path / str(weight), *overrides, f"model.title_body_weight={weight}")
+    log = next(tmp_path.glob("1/logs/*/metrics.csv")).read_text()
+    assert "train/title_body_loss" in log
+    assert "train/probe_accuracy" in log
+    assert 0.2 < result["probe_accuracy"] < 0.8  # both forums draw on the same words
+    without, with_loss = (weights(tmp_path / name / "last.ckpt") for name in "01")
+    assert any(not without[key].equal(with_loss[key]) for key in without if "encoder" in key)
 
 
 def test_bm25_on_cooking_shows_no_leak(real_data, tmp_path):

@@ -162,6 +162,8 @@ def test_the_report_groups_seeds_and_draws_both_figures(root, tmp_path):
     assert "p (paired)" in text
     assert {path.name for path in (tmp_path / "report").iterdir()} == {
         "report.md",
+        "table.csv",
+        "table.tex",
         "top_scores.png",
         "batch_size.png",
     }

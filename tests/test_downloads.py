@@ -94,3 +94,24 @@ def test_bad_downloads_leave_nothing(server, tmp_path, data, checksum, message):
     with pytest.raises(DupqError, match=message):
         downloads.download("set", tmp_path / "data")
     assert files_in(tmp_path) == []
+
+
+def test_unpacking_needs_no_tar_filter(tmp_path, monkeypatch):
+    """Python 3.11.2, which Debian 12 ships, has no `filter` argument."""
+    for name in ("extract", "extractall"):
+        monkeypatch.delattr(tarfile.TarFile, name)
+    (tmp_path / "a.tar.gz").write_bytes(tar("top/inner/a", b"text"))
+    downloads.unpack(tmp_path / "a.tar.gz", tmp_path / "out")
+    assert (tmp_path / "out/inner/a").read_bytes() == b"text"
+
+
+@pytest.mark.parametrize("name", ["insuranceqa", "selqa"])
+def test_the_checksums_are_those_of_the_official_files(real_data, name):
+    cut_or_rebuilt = ("V1/question.dev", "V2/InsuranceQA.label2answer")
+    files = {
+        real_data / name / relative: checksum
+        for relative, checksum in downloads.DATASETS[name].files.items()
+        if (real_data / name / relative).exists() and not relative.startswith(cut_or_rebuilt)
+    }
+    assert files
+    assert all(checksum and downloads._matches(path, checksum) for path, checksum in files.items())

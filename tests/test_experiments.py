@@ -1,12 +1,16 @@
 """Every shipped experiment composes, and every small one takes a step."""
 
+import hydra
 import pytest
 
 from lightning_dupq import console, demo
+from lightning_dupq.errors import DupqError
 from lightning_dupq.experiment import CONF, build, compose
+from lightning_dupq.models import AnswerSelector
 from tests.builders import small_overrides, train
 
 EXPERIMENTS = sorted(path.stem for path in (CONF / "experiment").glob("*.yaml"))
+ENCODERS = sorted({path.stem for path in (CONF / "model/encoder").glob("*.yaml")} - {"custom"})
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
@@ -15,6 +19,47 @@ def test_it_builds_without_data_or_weights_and_has_a_small_twin(name):
     assert build(config.model).encoder is not None
     assert build(config.data).batch_size > 1
     assert name == "demo" or name.endswith("_cpu") or f"{name}_cpu" in EXPERIMENTS
+
+
+@pytest.fixture
+def compose_quickly():
+    """`compose` with Hydra started once."""
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        yield lambda overrides: hydra.compose("config", overrides)
+
+
+@pytest.fixture(scope="module")
+def encoders():
+    return {name: compose([f"model/encoder={name}"]).model.encoder for name in ENCODERS}
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_every_encoder_swaps_in_with_its_own_learning_rate(name, encoders, compose_quickly):
+    for encoder, alone in encoders.items():
+        config = compose_quickly([f"experiment={name}", f"model/encoder={encoder}"])
+        assert config.model.encoder == alone  # nothing of the experiment's own encoder is left
+        assert config.model.get("encoder_lr", config.model.lr) == alone.learning_rate
+        assert (alone.learning_rate < 1e-3) == ("name" in alone)  # only pretrained ones have names
+
+
+def test_every_encoder_builds_with_its_learning_rate(encoders):
+    for config in encoders.values():
+        assert AnswerSelector(build(config)).lr == config.learning_rate
+
+
+def test_overrides_without_effect_are_refused_or_named(tmp_path, caplog):
+    with pytest.raises(DupqError, match="Nothing reads the key lr"):
+        train(tmp_path, "+lr=0.1")
+    selector = ["model=answer_selector", "model.encoder.embedding_dim=4", "trainer.max_steps=1"]
+    with pytest.raises(DupqError, match=r"Use model\.lr"):
+        train(tmp_path, *selector, "+model.optimizer.lr=0.1")
+    with pytest.raises(DupqError, match="no _target_"):
+        train(tmp_path, *selector, "+callbacks.early_stopping.patience=1")
+    unused = ["model/miner=random", "data.unlabelled=3"]
+    train(tmp_path, *selector, "model/loss=softmax", *unused, "+rate=0.1", "model.lr=${rate}")
+    train(tmp_path, "model=bm25", "trainer.precision=bf16-mixed", "model.k1=1")
+    warned = [line.split()[0] for line in caplog.messages if "has no effect" in line]
+    assert warned == [*unused, "trainer.precision=bf16-mixed"]
 
 
 @pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name.endswith("_cpu")])

@@ -41,7 +41,7 @@ def assembled(tiny_bert, trained_layers=None, **settings):
     encoder = Transformer(tiny_bert, "first", trained_layers, max_tokens=10)
     adversary = Discriminator([8], 0, True)
     model = MAN(encoder, head=PairClassifier(dropout=0), adversary=adversary, **settings)
-    model.facts = {"sources": ["a", "b"], "domains": list("abcd")}
+    model.record.sources, model.record.domains = ["a", "b"], list("abcd")
     encoder.prepare()
     model.assemble()
     encoder.eval(), model.private.eval()  # dropout off, batch norm on

@@ -9,7 +9,7 @@ from lightning_dupq import reproduce as reproduce_module
 from lightning_dupq.errors import DupqError
 from lightning_dupq.experiment import compose
 from lightning_dupq.reports.table10 import write_table
-from lightning_dupq.reproduce import Plan, _settle_overrides, make_plan
+from lightning_dupq.reproduce import Plan, _settle_overrides, make_plan, protocol_note
 from tests import builders
 from tests.builders import REPOSITORY, make_forum
 
@@ -83,3 +83,16 @@ def test_the_cpu_profile_takes_whichever_forums_there_are(tmp_path):
     for name, links in {"a": 2, "b": 6, "c": 4, "d": 0, "e": 5, "law": 7}.items():
         builders.write_folder(tmp_path, make_forum(name, 20, links))
     assert make_plan(tmp_path, "cpu") == Plan(["b", "e"], ["c"], ["a", "law"], table_9=False)
+
+
+def test_beir_folders_are_not_called_the_papers_data(tmp_path):
+    plan = Plan(["android"], ["chess"], ["chess"], table_9=True)
+    builders.write_lowresource(tmp_path, make_forum("chess"))
+    builders.write_cqadupstack(tmp_path, make_forum("android"))
+    assert protocol_note(plan, "paper", tmp_path).startswith("The paper's protocol")
+    (tmp_path / "android.zip").unlink()
+    builders.write_lines(tmp_path / "android/corpus.jsonl", ['{"_id": "1", "title": "a"}'])
+    note = protocol_note(plan, "paper", tmp_path)
+    assert "paper's protocol" not in note
+    assert "BEIR" in note
+    assert "(android)" in note

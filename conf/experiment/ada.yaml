@@ -6,3 +6,6 @@ defaults:
 
 data:
   stop_on: target_test
+  # The paper takes its sources from CQADupStack only.
+  auto_sources: [android, english, gaming, gis, mathematica, physics, programmers, stats, tex, unix,
+                 webmasters, wordpress]

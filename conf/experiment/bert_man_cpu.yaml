@@ -12,7 +12,6 @@ model:
     hidden: [128]
   discriminator_steps: 1
   private_dropout: 0.5
-  encoder_lr: 5e-4
   lr: 5e-4
   rerank: 20
 

@@ -2,15 +2,8 @@
 # What `make demo` runs: ADA on the bundled sample, in seconds.
 defaults:
   - override /model: ada
+  - override /model/encoder: bilstm_tiny
   - override /data: sample
-
-model:
-  encoder:
-    embedding_dim: 64
-    hidden: 64
-    vectors:
-      epochs: 100  # the sample has so little text
-      smoothing: 1e-2
 
 trainer:
   max_epochs: 10

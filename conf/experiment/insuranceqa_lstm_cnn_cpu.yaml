@@ -4,9 +4,6 @@ defaults:
   - override /model/encoder: lstm_cnn_small
   - override /model/miner: semi_hard
 
-model:
-  lr: 3e-3
-
 data:
   small_dev: true
   batch_size: 250

@@ -4,8 +4,5 @@ defaults:
   - insuranceqa
   - override /model/encoder: transformer
 
-model:
-  lr: 2e-5  # ours; the paper gives 1e-3 for all models
-
 data:
   batch_size: 64

@@ -4,9 +4,6 @@ defaults:
   - override /model/encoder: minilm_small
   - override /model/loss: softmax
 
-model:
-  lr: 2e-4
-
 data:
   small_dev: true
   batch_size: 64

@@ -5,9 +5,6 @@ defaults:
   - override /model/loss: quadruplet_mean
   - override /data: wikiqa
 
-model:
-  lr: 1e-4
-
 data:
   triggering: true
   batch_size: 32

@@ -2,7 +2,9 @@ defaults:
   - encoder: max_pooling
   - miner: hardest
   - loss: triplet
+  - optimizer: adam
+  - scheduler: none
   - _self_
 
 _target_: lightning_dupq.models.AnswerSelector
-lr: 1e-3
+lr: ${oc.select:model.encoder.learning_rate,null}

@@ -3,15 +3,18 @@ defaults:
   - head: classifier
   - adversary: batch_norm
   - loss: likelihood
+  - optimizer: adam
+  - scheduler: none
   - _self_
 
 _target_: lightning_dupq.models.MAN
 adversary_weight: 0.05
 discriminator_steps: 5  # per main update
 private_dropout: 0.0
-encoder_lr: 2e-5
+encoder_lr: ${oc.select:model.encoder.learning_rate,null}
 lr: 1e-4  # of the head and the discriminator
 rerank: null  # score every candidate; or k, to rescore BM25's top k
 share_frozen: true  # one copy of the untrained layers for all encoders
 shard_optimizer: false
 check_memory: true
+probe_size: 64  # questions a forum for the domain probe; 0 for none

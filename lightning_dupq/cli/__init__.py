@@ -22,6 +22,7 @@ app.command()(measuring.evaluate)
 app.command()(measuring.learn_fusion)
 
 app.command()(research.report)
+app.command()(research.export)
 app.command()(research.download)
 
 

@@ -8,12 +8,32 @@ from typer import Argument, Option
 
 def report(
     folders: Annotated[list[Path], Argument(help="Run folders, or folders that hold some.")],
-    out: Annotated[Path, Option(help="Where report.md and the figures go.")] = Path("report"),
+    out: Annotated[
+        Path, Option(help="Where report.md, table.csv, table.tex and the figures go.")
+    ] = Path("report"),
+    baseline: Annotated[
+        str | None, Option(help="The method to test the others against, or a part of its name.")
+    ] = None,
+    metric: Annotated[
+        str | None, Option(help="What to tabulate and test, such as map, p@1 or f1.")
+    ] = None,
 ) -> None:
-    """Compare runs: means over seeds, paired tests, and figures for triggering."""
+    """Compare runs: methods by forums, means over seeds, and paired tests."""
     from lightning_dupq.reports import summary
 
-    print(f"{summary.report(folders, out)}\nSaved in {out}")
+    print(f"{summary.report(folders, out, baseline=baseline, metric=metric)}\nSaved in {out}")
+
+
+def export(
+    source: Annotated[Path, Argument(help="A run folder, a checkpoint or an index.")],
+    out: Annotated[Path, Option(help="A new folder, or an earlier export.")],
+) -> None:
+    """Write a Transformer encoder as a sentence-transformers folder."""
+    from lightning_dupq.exporting import encoder_of
+    from lightning_dupq.nn.export import export_encoder
+
+    export_encoder(encoder_of(source), out)
+    print(f"Saved in {out}. Load it with SentenceTransformer({str(out)!r}).")
 
 
 def download(

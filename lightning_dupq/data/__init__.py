@@ -3,5 +3,14 @@
 from lightning_dupq.data.answers import AnswerTable, InsuranceQA, SelQA, WikiQA
 from lightning_dupq.data.forum_pair import ForumPair
 from lightning_dupq.data.multi_forum import MultiForum
+from lightning_dupq.data.unlabelled import UnlabelledForum
 
-__all__ = ["AnswerTable", "ForumPair", "InsuranceQA", "MultiForum", "SelQA", "WikiQA"]
+__all__ = [
+    "AnswerTable",
+    "ForumPair",
+    "InsuranceQA",
+    "MultiForum",
+    "SelQA",
+    "UnlabelledForum",
+    "WikiQA",
+]

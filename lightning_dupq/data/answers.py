@@ -19,9 +19,16 @@ from lightning_dupq.formats.insuranceqa import InsuranceQAFiles
 
 
 class AnswerData(RankingData):
-    """Subclasses give `read`. Up to `negatives` wrong answers of each own pool join the batch.
+    """Questions with right answers. Subclasses give `read`.
 
-    So do `unanswerable` questions without a right answer, which the quadruplet loss learns from.
+    Args:
+        root: The data set's folder, or a table's file.
+        triggering: Also choose a threshold for answering at all, and report precision, recall
+            and F1.
+        batch_size: True pairs a step.
+        negatives: Wrong answers from each question's own pool that join the batch.
+        unanswerable: Questions without a right answer that join it, for the quadruplet loss.
+        seed: Of the batches.
     """
 
     def __init__(
@@ -96,7 +103,10 @@ def _read_splits(
 
 
 class SelQA(AnswerData):
-    """SelQA (Jurczyk et al. 2016): `ass/` for selection, `at/` for triggering."""
+    """SelQA (Jurczyk et al. 2016): `ass/` for selection, `at/` for triggering.
+
+    It takes the arguments of `AnswerData`.
+    """
 
     def read(self) -> AnswerSet:
         part = "at" if self.triggering else "ass"
@@ -105,14 +115,20 @@ class SelQA(AnswerData):
 
 
 class WikiQA(AnswerData):
-    """WikiQA (Yang et al. 2015). MAP and MRR count only the questions that have an answer."""
+    """WikiQA (Yang et al. 2015). MAP and MRR count only the questions that have an answer.
+
+    It takes the arguments of `AnswerData`.
+    """
 
     def read(self) -> AnswerSet:
         return _read_splits(self.root, "WikiQA-{}.tsv", read_wikiqa, "wikiqa")
 
 
 class AnswerTable(AnswerData):
-    """A user's own table of questions and answers; `root` is the file."""
+    """A user's own table of questions and answers; `root` is the file.
+
+    It takes the arguments of `AnswerData`.
+    """
 
     def read(self) -> AnswerSet:
         return AnswerSet(**read_answer_table(self.root))
@@ -121,8 +137,18 @@ class AnswerTable(AnswerData):
 class InsuranceQA(AnswerData):
     """InsuranceQA (Feng et al. 2015), ranked in the `official` pools or in `random` ones.
 
-    A random pool holds the right answers and random others, the same ones for every run. With
-    `small_dev`, dev pools draw on the dev questions' answers only: an eighth of the encoding.
+    Args:
+        root: The data set's folder.
+        version: "V1" or "V2".
+        test_split: "test" in V2; "test1" or "test2" in V1.
+        pools: "official", or "random" for the right answers and random others, which are the
+            same for every run.
+        pool_size: The size of a random pool.
+        small_dev: Draw random dev pools from the dev questions' answers only, which takes an
+            eighth of the encoding.
+        batch_size: True pairs a step.
+        negatives: Wrong answers from each question's own pool that join the batch.
+        seed: Of the batches.
     """
 
     monitor = "p@1"
@@ -153,6 +179,13 @@ class InsuranceQA(AnswerData):
             test = _with_random_pools(test, self.pool_size)
             dev = _with_random_pools(_own_answers(dev) if self.small_dev else dev, self.pool_size)
         return AnswerSet(test, dev, source.task("train"))
+
+    def unused_settings(self) -> dict[str, str]:
+        if self.pools == "random":
+            return {}
+        return dict.fromkeys(
+            ("data.pool_size", "data.small_dev"), "the pools are the official ones"
+        )
 
     def protocol(self) -> dict[str, Any]:
         return {

@@ -15,6 +15,10 @@ class RankingData(LightningDataModule):
 
     A batch depends only on the seed and the number of its step. So a resumed run sees what an
     uninterrupted one would, and DDP ranks agree on the whole batch before taking their shares.
+
+    Args:
+        batch_size: What it counts depends on the subclass.
+        seed: Of the batches. It changes no dev or test task.
     """
 
     monitor = "map"  # the dev metric that chooses the checkpoint
@@ -32,15 +36,19 @@ class RankingData(LightningDataModule):
         raise NotImplementedError
 
     def epoch_steps(self) -> int:
+        """How many batches make an epoch."""
         raise NotImplementedError
 
     def batch(self, step: int) -> Any:
+        """The batch of this step, counted over all epochs."""
         raise NotImplementedError
 
     def dev_tasks(self) -> Sequence[RankingTask]:
+        """The tasks that choose the checkpoint. Without any, the last step is kept."""
         raise NotImplementedError
 
     def test_tasks(self) -> Sequence[RankingTask]:
+        """The tasks that are reported on, one per target."""
         raise NotImplementedError
 
     def protocol(self) -> dict[str, Any]:
@@ -48,8 +56,24 @@ class RankingData(LightningDataModule):
         raise NotImplementedError
 
     def training_fingerprints(self) -> dict[str, str]:
-        """A hash of each labelled data set that training reads, by name."""
+        """A hash of each data set that training learns from, by name."""
         raise NotImplementedError
+
+    def questions_by_domain(self) -> Sequence[Sequence[Question]]:
+        """The questions of each domain that an adversary tells apart."""
+        return []
+
+    def domain_samples(self, size: int) -> list[list[Question]]:
+        """Up to `size` questions of each domain, the same ones for every seed."""
+        rng = np.random.default_rng(0)
+        return [
+            [questions[i] for i in rng.permutation(len(questions))[:size]]
+            for questions in self.questions_by_domain()
+        ]
+
+    def unused_settings(self) -> dict[str, str]:
+        """The config keys that have no effect on this data, each with the reason."""
+        return {}
 
     def step_rng(self, step: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, 0, step])

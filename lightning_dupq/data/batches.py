@@ -26,11 +26,14 @@ class PairBatch:
 
 
 def text_key(question: Question) -> str:
+    """Equal for texts that differ only in case and spacing."""
     return " ".join(folded(question.text).split())
 
 
 @dataclass(frozen=True, eq=False)
 class TruePair:
+    """A query and one of its right candidates."""
+
     query: Question
     positive: Question
     right_texts: frozenset[str]
@@ -39,6 +42,8 @@ class TruePair:
 
 @dataclass(frozen=True)
 class PairSet:
+    """All the true pairs of a data set, from which batches are made."""
+
     pairs: Sequence[TruePair]
     candidates: Sequence[Question]
     unanswerable: Sequence[tuple[Question, np.ndarray]] = ()  # questions and their pools
@@ -71,6 +76,28 @@ class PairSet:
             pairs, task.candidates, [(q, pool) for q, pool in pooled if not right[text_key(q)]]
         )
 
+    @classmethod
+    def from_titles(cls, posts: Sequence[Question]) -> "PairSet":
+        """Each title as a query for its own body. Posts that lack either are left out."""
+        posts = [post for post in posts if post.title and post.body]
+        titles = [Question(post.id, post.title) for post in posts]
+        return cls._row_by_row(titles, [Question(post.id, "", post.body) for post in posts])
+
+    @classmethod
+    def from_copies(cls, posts: Sequence[Question]) -> "PairSet":
+        """Each post as a query for itself."""
+        return cls._row_by_row(posts, posts)
+
+    @classmethod
+    def _row_by_row(cls, queries: Sequence[Question], answers: Sequence[Question]) -> "PairSet":
+        return cls.from_answers(
+            RankingTask("", queries, answers, [[i] for i in range(len(queries))])
+        )
+
+    def whole(self) -> PairBatch:
+        """All the pairs as one batch."""
+        return self.batch(range(len(self.pairs)), 0, np.random.default_rng(0))
+
     def batch(
         self, rows: Sequence[int], negatives: int, rng: np.random.Generator, unanswerable: int = 0
     ) -> PairBatch:
@@ -81,8 +108,9 @@ class PairSet:
         asked += [
             self.unanswerable[i] for i in rng.permutation(len(self.unanswerable))[:unanswerable]
         ]
-        for _, pool in asked if negatives else ():
-            candidates += [self.candidates[i] for i in rng.permutation(pool)[:negatives]]
+        if negatives:
+            for _, pool in asked:
+                candidates += [self.candidates[i] for i in rng.permutation(pool)[:negatives]]
         columns = defaultdict(list)
         for column, candidate in enumerate(candidates):
             columns[text_key(candidate)].append(column)

@@ -53,9 +53,9 @@ DATASETS = {
     "insuranceqa": Dataset(
         _INSURANCEQA,
         {
-            "V1/vocabulary": None,
+            "V1/vocabulary": "git:e1d932ecb11439c9ef692863de94e0d34f74ac5a",
             "V1/answers.label.token_idx": "git:5f40b616ab4b33b66dea1ac71fab0ebb8e0a6750",
-            "V1/question.train.token_idx.label": None,
+            "V1/question.train.token_idx.label": "git:01284b03ab9628beda33ebf103794e87a0b9cb72",
             "V1/question.dev.label.token_idx.pool": None,
             "V1/question.test1.label.token_idx.pool": (
                 "git:8a6a97ff9d8a8c10d7cdbc2a78f901c47b616b10"
@@ -63,13 +63,19 @@ DATASETS = {
             "V1/question.test2.label.token_idx.pool": (
                 "git:460679a4cdcbfb9ad7ba9e4ca13171540ebbc87b"
             ),
-            "V2/vocabulary": None,
+            "V2/vocabulary": "git:f66bd432bd62ea7feb9d0a9f007287d07abf93b3",
             "V2/InsuranceQA.label2answer.raw.encoded.gz": (
                 "git:608738f33b6e8716a3a5394f6d15d80a388c46ab"
             ),
-            "V2/InsuranceQA.question.anslabel.raw.100.pool.solr.train.encoded.gz": None,
-            "V2/InsuranceQA.question.anslabel.raw.500.pool.solr.valid.encoded.gz": None,
-            "V2/InsuranceQA.question.anslabel.raw.500.pool.solr.test.encoded.gz": None,
+            "V2/InsuranceQA.question.anslabel.raw.100.pool.solr.train.encoded.gz": (
+                "git:e5495ce800fc4bd26e8fa119be91deb0b9cfaf52"
+            ),
+            "V2/InsuranceQA.question.anslabel.raw.500.pool.solr.valid.encoded.gz": (
+                "git:36a33c37adcd1c1e059483dea0801e7108322f3f"
+            ),
+            "V2/InsuranceQA.question.anslabel.raw.500.pool.solr.test.encoded.gz": (
+                "git:009bd5cb5a9377f68bdeb6b50b0b22a1ab6116f0"
+            ),
         },
         "research use only",
     ),
@@ -79,8 +85,8 @@ DATASETS = {
             "ass/selqa-ass-train.tsv": (
                 "sha256:9f40017c0bf97f2f5816fba5ac18c7eafb847a9e351d85584afaecd1296010db"
             ),
-            "ass/selqa-ass-dev.tsv": None,
-            "ass/selqa-ass-test.tsv": None,
+            "ass/selqa-ass-dev.tsv": "git:9d6d0277ee311c9eeb64f9cc6fd776e5c9c3b792",
+            "ass/selqa-ass-test.tsv": "git:de2ca172ea325c3c5eb42b5e97eb44b64c184585",
             "at/selqa-at-train.tsv": (
                 "sha256:9cf58039e30583187e7e93e19043dceb2540d72fc13eb4eb09fd8147b3022346"
             ),
@@ -180,11 +186,14 @@ def _untar(archive: Path, folder: Path) -> None:
         for member in source:
             check_expansion(archive, size := size + member.size)
             _check_names(archive, [member.name])
-            if member.isfile():  # never links or devices
-                source.extract(member, folder, filter="data")
+            # Only the bytes of plain files: no links, devices, owners or modes.
+            if member.isfile() and (content := source.extractfile(member)):
+                (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+                with (folder / member.name).open("wb") as stream:
+                    shutil.copyfileobj(content, stream)
 
 
 def _check_names(archive: Path, names: Sequence[str]) -> None:
     for name in names:
-        if Path(name).is_absolute() or ".." in Path(name).parts:
+        if Path(name).anchor or ".." in Path(name).parts:
             raise DupqError(f"{archive} would write {name} outside its folder. Use another copy.")

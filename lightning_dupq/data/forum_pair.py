@@ -18,9 +18,24 @@ _IN_DOMAIN_TEST_SHARE = 0.3
 class ForumPair(RankingData):
     """Train on `source`, test on `target`. If they are one forum, its labels are split.
 
-    `stop_on` says what chooses the checkpoint: held-out source labels, held-out target labels
-    (which then leave the test set), or the target's test set as in Poerner & Schütze 2019.
-    Each true pair has `negative_pool_size` fixed negatives, of which a step uses `negatives`.
+    Args:
+        root: A folder with one entry per forum, in any format.
+        target: The forum that is tested on.
+        source: The forum whose labels are trained on; "auto" takes the one with the highest
+            word-trigram overlap.
+        auto_sources: The forums that "auto" may take. None allows every labelled one.
+        candidates: A query ranks "all" other questions, or those posted "earlier".
+        stop_on: What chooses the checkpoint: "source_dev" (held-out source labels), "target_dev"
+            (held-out target labels, which leave the test set), or "target_test" (the test set,
+            as in Poerner & Schütze 2019).
+        dev_share: The share of the duplicate groups that is held out.
+        dev_size: Thin the source to this many questions for validation. None keeps them all.
+        batch_size: True pairs a step.
+        negatives: How many of its pool each true pair brings to a step.
+        negative_pool: "random" questions, or those that "bm25" ranks highest.
+        negative_pool_size: The size of each true pair's fixed pool.
+        unlabelled: Questions of each forum a step, for an adversary.
+        seed: Of the batches and the pools.
     """
 
     def __init__(
@@ -94,6 +109,19 @@ class ForumPair(RankingData):
             return self.target.questions
         return self.source.questions + self.target.questions
 
+    def questions_by_domain(self) -> Sequence[Sequence[Question]]:
+        return [self.source.questions, self.target.questions]
+
+    def unused_settings(self) -> dict[str, str]:
+        unused = {}
+        if self.source_name != "auto":
+            unused["data.auto_sources"] = "the source is named"
+        if self.stop_on != "source_dev":
+            unused["data.dev_size"] = "it thins only the source's dev set"
+        if self.stop_on == "target_test":
+            unused["data.dev_share"] = "the test set chooses the checkpoint"
+        return unused
+
     def epoch_steps(self) -> int:
         return max(1, len(self._pairs.pairs) // self.batch_size)
 
@@ -130,11 +158,19 @@ class ForumPair(RankingData):
 
 
 class OneForum(RankingData):
-    """A forum that is already read, for testing a ranker on."""
+    """A forum that is already read, for testing a ranker on.
+
+    Args:
+        forum: With the links to score by.
+        candidates: A query ranks "all" other questions, or those posted "earlier".
+    """
 
     def __init__(self, forum: Forum, candidates: str = "all") -> None:
         super().__init__(batch_size=1, seed=0)
         self._task, self._candidates = forum.task(candidates), candidates
+
+    def dev_tasks(self) -> Sequence[RankingTask]:
+        return []
 
     def test_tasks(self) -> Sequence[RankingTask]:
         return [self._task]

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def load_forum(root: str | Path, name: str) -> Forum:
+    """The forum called `name` in `root`."""
     return replace(read_forum(locate_forum(root, str(name))), name=str(name))
 
 
@@ -34,6 +35,7 @@ def labelled_forums(root: str | Path, but: str = "") -> Iterator[Forum]:
 
 
 def load_source(root: str | Path, name: str) -> Forum:
+    """As `load_forum`, for a forum that must have duplicate labels."""
     forum = load_forum(root, name)
     if not forum.links:
         raise DupqError(
@@ -44,6 +46,7 @@ def load_source(root: str | Path, name: str) -> Forum:
 
 
 def forum_fingerprint(forum: Forum) -> str:
+    """A hash of the forum's texts and links."""
     return fingerprint([*(part for q in forum.questions for part in (q.id, q.text)), *forum.links])
 
 
@@ -59,10 +62,19 @@ def closest_source(root: str | Path, target: Forum, among: Sequence[str] | None)
             "overlaps", key, lambda: np.array(jaccard(target_trigrams, trigrams(texts)))
         ).item()
 
-    others: Iterator[Forum] = (
-        load_source(root, name) for name in among or () if name != target.name
-    )
-    others = others if among else labelled_forums(root, but=target.name)
+    if among:
+        present = find_forums(root)
+        allowed = [name for name in among if name in present and name != target.name]
+        if not allowed:
+            raise DupqError(
+                f"{root} has none of the forums in data.auto_sources ({', '.join(among)}). Name "
+                "a source with data.source=, or allow any with data.auto_sources=null."
+            )
+        if absent := [name for name in among if name not in present]:
+            log.warning("%s lacks these possible sources: %s.", root, ", ".join(absent))
+        others: Iterator[Forum] = (load_source(root, name) for name in allowed)
+    else:
+        others = labelled_forums(root, but=target.name)
     overlaps = {forum.name: overlap(forum) for forum in others}
     if not overlaps:
         raise DupqError(

@@ -32,7 +32,19 @@ class MultiForumBatch:
 class MultiForum(RankingData):
     """Train on `sources`, stop on the `dev` forums and test on the `targets`.
 
-    `batch_size` (true and negative pairs together) and `unlabelled` count per forum and rank.
+    Args:
+        root: A folder with one entry per forum, in any format.
+        sources: The forums whose labels are trained on.
+        dev: The forums whose labels choose the checkpoint.
+        targets: The forums that are tested on.
+        candidates: A query ranks "all" other questions, or those posted "earlier".
+        batch_size: True and negative pairs together, per source and rank.
+        negatives: Negative pairs per true pair.
+        negative_pool: "random" questions, or those that "bm25" ranks highest.
+        negative_pool_size: The size of each true pair's fixed pool.
+        unlabelled: Random pairs per forum and rank, for the adversary.
+        steps_per_epoch: The steps between two validations.
+        seed: Of the batches and the pools.
     """
 
     def __init__(
@@ -88,6 +100,9 @@ class MultiForum(RankingData):
 
     def questions(self) -> Sequence[Question]:
         return [question for forum in self._forums.values() for question in forum.questions]
+
+    def questions_by_domain(self) -> Sequence[Sequence[Question]]:
+        return [forum.questions for forum in self._forums.values()]
 
     def epoch_steps(self) -> int:
         return self.steps_per_epoch

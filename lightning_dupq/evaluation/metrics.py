@@ -22,6 +22,9 @@ class RankingMetrics(Metric):
 
     A relevant candidate loses every tie. One that scores minus infinity was not ranked, and
     counts as a miss. A query that several ranks report counts once.
+
+    Args:
+        queries: How many queries the task has.
     """
 
     full_state_update = False
@@ -36,7 +39,13 @@ class RankingMetrics(Metric):
     def update(
         self, scores: Tensor, relevant: Sequence[Sequence[int]], rows: Sequence[int]
     ) -> None:
-        """`scores` is [rows, candidates]; `relevant` lists each row's relevant columns."""
+        """Add a block of queries.
+
+        Args:
+            scores: [rows, candidates].
+            relevant: Each row's relevant columns.
+            rows: Each row's position among the task's queries.
+        """
         figures = np.zeros((len(rows), len(METRICS)))
         block = scores.detach().float().cpu().numpy()
         if block.size and np.isnan(block.max()):

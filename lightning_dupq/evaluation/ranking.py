@@ -23,12 +23,21 @@ Scorer = Callable[[Sequence[int]], Tensor]
 class Ranker(Protocol):
     """What a model needs in order to be evaluated."""
 
-    def scorer(self, task: RankingTask) -> Scorer: ...
+    def scorer(self, task: RankingTask) -> Scorer:
+        """A function from positions of queries in `task` to their scores for all candidates."""
+        ...
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Per-query figures, and each query's best candidates; -inf scores pad short lists."""
+    """What `evaluate` found.
+
+    Attributes:
+        task: The task that was ranked.
+        per_query: By metric, each query's figure; NaN for a query with nothing relevant.
+        top_candidates: [queries, depth]: positions of the best candidates.
+        top_scores: Their scores; -inf pads a short list.
+    """
 
     task: RankingTask
     per_query: dict[str, np.ndarray]
@@ -37,17 +46,25 @@ class Evaluation:
 
     @property
     def answerable(self) -> np.ndarray:
+        """Which queries have a relevant candidate."""
         return np.array([len(columns) > 0 for columns in self.task.relevant], dtype=bool)
 
     @property
     def metrics(self) -> dict[str, float]:
+        """The means over the answerable queries."""
         if not self.answerable.any():
             return {}
         return {name: float(np.nanmean(values)) for name, values in self.per_query.items()}
 
 
 def evaluate(ranker: Ranker, task: RankingTask, depth: int = RUN_DEPTH) -> Evaluation:
-    """Score `task`, keeping the top `depth` per query. Under DDP, call it on every rank."""
+    """Rank the candidates of every query, and score that. Under DDP, call it on every rank.
+
+    Args:
+        ranker: A model, or anything with `scorer(task)`.
+        task: The queries, the candidates and which are relevant.
+        depth: How many candidates to keep per query. The metrics count all of them regardless.
+    """
     count, depth = len(task.queries), max(1, min(depth, len(task.candidates)))
     rank, world = rank_and_world()
     device = collective_device()
@@ -70,8 +87,9 @@ def evaluate(ranker: Ranker, task: RankingTask, depth: int = RUN_DEPTH) -> Evalu
             top_candidates[rows] = _best_columns(scores.numpy(), relevant, depth)
             top_scores[rows] = scores.gather(1, top_candidates[rows])
     tops = [top.to(device) for top in (top_candidates, top_scores)]
-    for top in tops if world > 1 else ():
-        distributed.all_reduce(top)
+    if world > 1:
+        for top in tops:
+            distributed.all_reduce(top)
     return Evaluation(task, metric.per_query(), *(top.cpu().numpy() for top in tops))
 
 

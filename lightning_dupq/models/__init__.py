@@ -1,12 +1,14 @@
 """LightningModules, and rankers that need no labels."""
 
 from lightning_dupq.models.ada import ADA
+from lightning_dupq.models.adaptation import Distillation, SimCSE, TextViews, TitleBody
 from lightning_dupq.models.answer_selector import AnswerSelector
 from lightning_dupq.models.base import load_checkpoint
 from lightning_dupq.models.baselines import BM25, Pretrained
 from lightning_dupq.models.finder import Finder
 from lightning_dupq.models.man import MAN
 from lightning_dupq.models.mv_dase import MVDASE
+from lightning_dupq.models.optimizers import WarmupSchedule
 
 __all__ = [
     "ADA",
@@ -14,7 +16,12 @@ __all__ = [
     "MAN",
     "MVDASE",
     "AnswerSelector",
+    "Distillation",
     "Finder",
     "Pretrained",
+    "SimCSE",
+    "TextViews",
+    "TitleBody",
+    "WarmupSchedule",
     "load_checkpoint",
 ]

@@ -1,25 +1,42 @@
 """Adversarial domain adaptation for duplicate questions (Shah et al. 2018)."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from lightning_dupq.data.batches import PairBatch
+from lightning_dupq.corpus import Question
+from lightning_dupq.data.batches import PairBatch, PairSet
 from lightning_dupq.errors import DupqError
-from lightning_dupq.models.optimizers import adam, trainable
+from lightning_dupq.models.optimizers import OptimizerFactory, ParameterGroups, Schedule, trainable
 from lightning_dupq.models.siamese import Siamese
 from lightning_dupq.nn.adversaries import Discriminator, reverse_gradient
-from lightning_dupq.nn.distributed import encode_across_ranks
 from lightning_dupq.nn.encoders import Encoder
-from lightning_dupq.nn.losses import Loss, TripletLoss
-from lightning_dupq.nn.miners import Miner, RandomMiner
+from lightning_dupq.nn.losses import Loss, SoftmaxLoss, TripletLoss
+from lightning_dupq.nn.miners import HardestMiner, Miner, RandomMiner
+
+_SAMPLED_FOR_BODIES = 1000
 
 
 class ADA(Siamese):
     """Learns the source's duplicates while hiding from a discriminator which forum a text is from.
 
-    With `adversary_weight=0` this is plain transfer: the discriminator only watches.
+    Args:
+        encoder: Any encoder, a pretrained one included.
+        miner: Chooses the source's negatives. None takes random ones.
+        loss: On the source's pairs. None is the triplet loss with a margin of 0.25.
+        adversary: Tells the forums apart. None is a `Discriminator`.
+        adversary_weight: Scales the reversed gradient. With 0 the adversary still learns, but
+            does not reach the encoder: that is plain transfer.
+        lr: The encoder's learning rate. None takes the encoder's own.
+        adversary_lr: The adversary's learning rate.
+        title_body_weight: Of a further, label-free loss on the target: each title should find
+            its own body among those of the batch.
+        probe_size: Questions per forum on which a new classifier tries to tell the forums
+            apart, after each epoch. 0 switches that off.
+        optimizer: A torch optimiser's class, or a `functools.partial` of one. None is Adam.
+        scheduler: A `WarmupSchedule`, or a function from the optimiser to a torch scheduler.
     """
 
     def __init__(
@@ -30,12 +47,18 @@ class ADA(Siamese):
         loss: Loss | None = None,
         adversary: Discriminator | None = None,
         adversary_weight: float = 0.01,
-        lr: float = 1e-3,
+        lr: float | None = None,
         adversary_lr: float = 1e-4,
+        title_body_weight: float = 0.0,
+        probe_size: int = 200,
+        optimizer: OptimizerFactory | None = None,
+        scheduler: Schedule | None = None,
     ) -> None:
-        super().__init__(encoder, miner or RandomMiner(), loss or TripletLoss(0.25), lr)
+        miner, loss = miner or RandomMiner(), loss or TripletLoss(0.25)
+        super().__init__(encoder, miner, loss, lr, optimizer, scheduler)
         self.adversary = adversary or Discriminator()
         self.adversary_weight, self.adversary_lr = adversary_weight, adversary_lr
+        self.title_body_weight, self.probe_size = title_body_weight, probe_size
 
     def assemble(self) -> None:
         self.adversary.build(self.encoder.dim, domains=2)
@@ -46,18 +69,34 @@ class ADA(Siamese):
             raise DupqError("ADA needs two forums. Use data=forum_pair with data.unlabelled > 0.")
         source, target = batch.unlabelled
         with torch.set_grad_enabled(self.adversary_weight != 0):
-            vectors = encode_across_ranks(self.encoder, [*source, *target])
+            vectors = self.vectors([*source, *target])
         domains = torch.tensor([0] * len(source) + [1] * len(target), device=self.device)
         domain_loss, accuracy = self.adversary(
             reverse_gradient(vectors, self.adversary_weight), domains
         )
         self.log_training(domain_loss=domain_loss, discriminator_accuracy=accuracy)
-        return ranking_loss + domain_loss
+        if not self.title_body_weight:
+            return ranking_loss + domain_loss
+        return ranking_loss + domain_loss + self.title_body_weight * self._title_body_loss(target)
+
+    def _title_body_loss(self, posts: Sequence[Question]) -> Tensor:
+        batch = PairSet.from_titles(posts).whole()
+        if not batch.queries:
+            return torch.zeros((), device=self.device)
+        loss = SoftmaxLoss()(self.scores(batch, HardestMiner()))
+        self.log_training(title_body_loss=loss)
+        return loss
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if stage == "fit" and self.title_body_weight:
+            targets = self.data.domain_samples(_SAMPLED_FOR_BODIES)[1:]
+            if targets and not PairSet.from_titles(targets[0]).pairs:
+                raise DupqError("The target's posts lack bodies. Set model.title_body_weight=0.")
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)
         self.adversary.constrain()
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        ranking = trainable(self.encoder, self.miner, self.loss)
-        return adam([(ranking, self.lr), (trainable(self.adversary), self.adversary_lr)])
+    def parameter_groups(self) -> ParameterGroups:
+        return [*super().parameter_groups(), (trainable(self.adversary), self.adversary_lr)]

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any, Self, cast
 
+import numpy as np
 import torch
 from torch import Tensor, distributed, nn
 
-from lightning_dupq.corpus import RankingTask
+from lightning_dupq.corpus import Question, RankingTask
 from lightning_dupq.data.multi_forum import MultiForum, MultiForumBatch
 from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation import Scorer
 from lightning_dupq.models import memory
 from lightning_dupq.models.base import RankingModule
 from lightning_dupq.models.baselines import BM25
-from lightning_dupq.models.optimizers import adam, trainable
+from lightning_dupq.models.optimizers import OptimizerFactory, Schedule, make_optimizer, trainable
 from lightning_dupq.models.reranking import reranking_scorer
 from lightning_dupq.nn.adversaries import Discriminator, reverse_gradient
 from lightning_dupq.nn.distributed import rank_and_world
@@ -27,10 +28,27 @@ from lightning_dupq.nn.losses import LikelihoodLoss, Loss, Scores
 class MAN(RankingModule):
     """A shared `encoder`, a private copy of it per source forum, a `head` and an `adversary`.
 
-    A target forum has no private encoder and is scored with zeros in its place;
-    `private_dropout` lets the head meet those zeros in training. `rerank=k` rescores BM25's top
-    k, and None every candidate. `share_frozen` keeps one copy of the untrained weights for all
-    encoders, and `shard_optimizer` spreads Adam's state over the DDP ranks.
+    A target forum has no private encoder, and is scored with zeros in its place.
+
+    Args:
+        encoder: The shared encoder, from which the private ones are copied.
+        head: Scores a pair from its shared and private features. None is a `PairClassifier`.
+        adversary: Names the forum from the shared features. None is the paper's discriminator.
+        loss: On the sources' pairs. None is the likelihood.
+        adversary_weight: Scales the reversed gradient; 0 keeps it from the encoder.
+        discriminator_steps: The adversary's updates per main update.
+        private_dropout: The share of training pairs whose private features are zeroed, as a
+            target's are.
+        encoder_lr: The encoders' learning rate. None takes the encoder's own.
+        lr: The learning rate of the head and the adversary.
+        rerank: Rescore only this many of BM25's best candidates. None scores them all.
+        share_frozen: Keep one copy of the untrained weights for all encoders.
+        shard_optimizer: Spread the optimiser's state over the DDP ranks.
+        check_memory: Refuse a run whose memory estimate exceeds what is free.
+        probe_size: Questions per forum on which a new classifier tries to tell the forums
+            apart, after each epoch. 0 switches that off.
+        optimizer: A torch optimiser's class, or a `functools.partial` of one. None is Adam.
+        scheduler: As for `ADA`. It leaves the adversary's learning rate constant.
     """
 
     def __init__(
@@ -43,31 +61,42 @@ class MAN(RankingModule):
         adversary_weight: float = 0.05,
         discriminator_steps: int = 5,
         private_dropout: float = 0.0,
-        encoder_lr: float = 2e-5,
+        encoder_lr: float | None = None,
         lr: float = 1e-4,
         rerank: int | None = None,
         share_frozen: bool = True,
         shard_optimizer: bool = False,
         check_memory: bool = True,
+        probe_size: int = 64,
+        optimizer: OptimizerFactory | None = None,
+        scheduler: Schedule | None = None,
     ) -> None:
-        super().__init__(encoder)
+        super().__init__(encoder, optimizer, scheduler)
         self.automatic_optimization = False  # the discriminator takes more steps than the rest
         self.head, self.loss = head or PairClassifier(), loss or LikelihoodLoss()
         self.adversary = adversary or Discriminator([768], dropout=0.4, batch_norm=True)
         self.adversary_weight, self.discriminator_steps = adversary_weight, discriminator_steps
-        self.private_dropout, self.encoder_lr, self.lr = private_dropout, encoder_lr, lr
+        self.private_dropout, self.lr = private_dropout, lr
+        self.encoder_lr = encoder.learning_rate if encoder_lr is None else encoder_lr
         self.rerank, self.reads_pairs = rerank, self.head.reads_pairs
         self.share_frozen, self.shard_optimizer = share_frozen, shard_optimizer
-        self.check_memory = check_memory
+        self.check_memory, self.probe_size = check_memory, probe_size
 
     def setup(self, stage: str) -> None:
-        if not self._assembled:
-            data = self.data
+        data, record = self.data, self.record
+        if stage == "fit" or not self._assembled:
             if not isinstance(data, MultiForum):
                 raise DupqError("MAN trains on several forums. Use data=multi_forum.")
-            self.facts |= {"sources": list(data.sources), "domains": data.domains}
-            if stage == "fit":
-                self._check_memory(data)
+            if not self._assembled:
+                record.sources, record.domains = list(data.sources), data.domains
+                if stage == "fit":
+                    self._check_memory(data)
+            elif record.sources != list(data.sources) or len(record.domains) != len(data.domains):
+                raise DupqError(
+                    f"This MAN has private encoders for {', '.join(record.sources)}, and tells "
+                    f"{len(record.domains)} forums apart. Train it further on those sources, "
+                    "and as many forums in all."
+                )
         super().setup(stage)
 
     def _check_memory(self, data: MultiForum) -> None:
@@ -84,9 +113,9 @@ class MAN(RankingModule):
         frozen = [p for p in self.encoder.parameters() if not p.requires_grad and self.share_frozen]
         self.private = nn.ModuleList(
             copy.deepcopy(self.encoder, memo={id(parameter): parameter for parameter in frozen})
-            for _ in self.facts["sources"]
+            for _ in self.record.sources
         )
-        self.adversary.build(self.head.build(self.encoder), len(self.facts["domains"]))
+        self.adversary.build(self.head.build(self.encoder), len(self.record.domains))
 
     def losses(self, batch: MultiForumBatch) -> tuple[Tensor, Tensor, Tensor]:
         """The task loss and the domain loss, each summed over forums, and D's accuracy."""
@@ -120,6 +149,8 @@ class MAN(RankingModule):
         self.manual_backward(task_loss + domain_loss)
         main.step()
         main.zero_grad()
+        if self.scheduler is not None:
+            self.lr_schedulers().step()  # type: ignore[union-attr, call-arg]
         self._step_adversary(adversary)
         self.log_training(loss=task_loss, domain_loss=domain_loss, discriminator_accuracy=accuracy)
 
@@ -138,17 +169,29 @@ class MAN(RankingModule):
         self.adversary.constrain()
         torch.clear_autocast_cache()  # it still holds bf16 copies of the old weights
 
-    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
+    def configure_optimizers(self) -> list[Any]:
         encoders = trainable(self.encoder, self.private)
         groups = [(encoders, self.encoder_lr), (trainable(self.head, self.loss), self.lr)]
-        return [
-            adam(groups, sharded=self.shard_optimizer and self.trainer.world_size > 1),
-            adam([(trainable(self.adversary), self.lr)]),
-        ]
+        sharded = self.shard_optimizer and self.trainer.world_size > 1
+        main = make_optimizer(self.optimizer, groups, sharded)
+        adversary = make_optimizer(self.optimizer, [(trainable(self.adversary), self.lr)])
+        if self.scheduler is None:
+            return [main, adversary]
+        return [self.with_schedule(main), {"optimizer": adversary}]
+
+    def domain_features(self, questions: Sequence[Question]) -> np.ndarray:
+        pairs = list(zip(questions[::2], questions[1::2], strict=False))
+        if not pairs:
+            return np.zeros((0, 0))
+        with inference(self):
+            return self.head.features(self.encoder, pairs).float().cpu().numpy()
+
+    def unused_settings(self) -> dict[str, str]:
+        return {} if self.reads_pairs else {"model.rerank": "this head scores every candidate"}
 
     def for_targets(self) -> Self:
         """Drop the private encoders, which ranking never uses."""
-        self.facts["sources"], self.private = [], nn.ModuleList()
+        self.record.sources, self.private = [], nn.ModuleList()
         return self
 
     def score_pairs(self, pairs: Pairs) -> Tensor:
@@ -160,8 +203,9 @@ class MAN(RankingModule):
     def scorer(self, task: RankingTask) -> Scorer:
         if not self.reads_pairs:
             return super().scorer(task)
-        for statistic in self.head.buffers() if rank_and_world()[1] > 1 else ():
-            distributed.broadcast(statistic, 0)  # rank 0's batch norm is the one that is saved
+        if rank_and_world()[1] > 1:
+            for statistic in self.head.buffers():
+                distributed.broadcast(statistic, 0)  # rank 0's batch norm is the one that is saved
         return reranking_scorer(task, BM25(), self.score_pairs, self.rerank)
 
     def protocol(self) -> dict[str, Any]:

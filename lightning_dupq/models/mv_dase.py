@@ -19,7 +19,16 @@ from lightning_dupq.text.words import frequent_words, tokenize
 
 
 class MVDASE:
-    """Generalised CCA of pretrained encoders and a weighted average of in-domain word vectors."""
+    """Generalised CCA of pretrained encoders and a weighted average of in-domain word vectors.
+
+    Args:
+        encoders: Hugging Face names or folders, one view each.
+        vectors: Where the word vectors come from. None trains fastText on the forum.
+        embedding_dim: The size of the word vectors.
+        removed_components: How many top principal components leave the word averages.
+        dim: The most directions to keep.
+        regularization: The share of a view's mean variance that is added to its covariance.
+    """
 
     def __init__(
         self,

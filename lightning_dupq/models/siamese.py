@@ -8,9 +8,9 @@ from torch import Tensor
 from lightning_dupq.data.batches import PairBatch
 from lightning_dupq.errors import DupqError
 from lightning_dupq.models.base import RankingModule
-from lightning_dupq.nn.distributed import encode_across_ranks
+from lightning_dupq.models.optimizers import OptimizerFactory, ParameterGroups, Schedule, trainable
 from lightning_dupq.nn.encoders import Encoder
-from lightning_dupq.nn.losses import Loss, Scores
+from lightning_dupq.nn.losses import Loss, Scores, SoftmaxLoss
 from lightning_dupq.nn.miners import Miner
 from lightning_dupq.nn.similarity import cosine
 
@@ -20,19 +20,52 @@ _COLLAPSED_GAP, _COLLAPSED_STEPS = 1e-3, 20
 
 
 class Siamese(RankingModule):
-    def __init__(self, encoder: Encoder, miner: Miner, loss: Loss, lr: float) -> None:
-        super().__init__(encoder)
-        self.miner, self.loss, self.lr = miner, loss, lr
+    """The base of the models that learn from true pairs.
+
+    Args:
+        encoder: Encodes both sides of a pair.
+        miner: Chooses each query's negatives in the batch.
+        loss: Turns the scores into one number.
+        lr: The learning rate. None takes the encoder's.
+        optimizer: As for `RankingModule`.
+        scheduler: As for `RankingModule`.
+    """
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        miner: Miner,
+        loss: Loss,
+        lr: float | None,
+        optimizer: OptimizerFactory | None = None,
+        scheduler: Schedule | None = None,
+    ) -> None:
+        super().__init__(encoder, optimizer, scheduler)
+        self.miner, self.loss = miner, loss
+        self.lr = encoder.learning_rate if lr is None else lr
         self._steps_without_gap = 0
 
-    def ranking_loss(self, batch: PairBatch) -> Tensor:
-        """Under DDP each rank encodes its share, and all mine among the whole batch."""
+    def parameter_groups(self) -> ParameterGroups:
+        return [(trainable(self.encoder, self.miner, self.loss), self.lr)]
+
+    def unused_settings(self) -> dict[str, str]:
+        unused = super().unused_settings()
+        if isinstance(self.loss, SoftmaxLoss):
+            unused["model.miner"] = "the softmax loss reads every negative"
+        return unused
+
+    def scores(self, batch: PairBatch, miner: Miner) -> Scores:
+        """The cosines of the batch's true pairs, and of the negatives that `miner` chooses."""
         if not isinstance(batch, PairBatch):
             raise DupqError("This model trains on one source. Use data=forum_pair or answer data.")
-        vectors = encode_across_ranks(self.encoder, [*batch.queries, *batch.candidates])
+        vectors = self.vectors([*batch.queries, *batch.candidates])
         similarities = cosine(*vectors.split([len(batch.queries), len(batch.candidates)]))
         self.reseed()  # dropout drew differently on each rank, and all must mine alike
-        scores = Scores.mine(similarities, batch.known.to(similarities.device), self.miner)
+        return Scores.mine(similarities, batch.known.to(similarities.device), miner)
+
+    def ranking_loss(self, batch: PairBatch) -> Tensor:
+        """This model's loss on `batch`, which is also logged."""
+        scores = self.scores(batch, self.miner)
         loss = self.loss(scores)
         self.log_training(loss=loss, gap=scores.gap())
         self._watch_for_collapse(scores)

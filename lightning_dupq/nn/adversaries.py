@@ -27,7 +27,13 @@ def feed_forward(sizes: Sequence[int], dropout: float, batch_norm: bool) -> nn.S
 
 
 class Discriminator(Part):
-    """Predicts each vector's domain, and is trained by cross-entropy."""
+    """Predicts each vector's domain, and is trained by cross-entropy.
+
+    Args:
+        hidden: The sizes of its hidden layers.
+        dropout: Before each hidden layer.
+        batch_norm: After each hidden layer.
+    """
 
     def __init__(
         self, hidden: Sequence[int] = (300, 300), dropout: float = 0.0, batch_norm: bool = False
@@ -36,6 +42,7 @@ class Discriminator(Part):
         self.hidden, self.dropout, self.batch_norm = hidden, dropout, batch_norm
 
     def build(self, dim: int, domains: int) -> None:
+        """Make the weights, for vectors of size `dim` from so many `domains`."""
         self.layers = feed_forward([dim, *self.hidden, domains], self.dropout, self.batch_norm)
 
     def forward(self, vectors: Tensor, domains: Tensor) -> tuple[Tensor, Tensor]:
@@ -48,7 +55,12 @@ class Discriminator(Part):
 
 
 class WassersteinCritic(Discriminator):
-    """Scores each domain above the others, with clamped weights (Arjovsky et al. 2017)."""
+    """Scores each domain above the others, with clamped weights (Arjovsky et al. 2017).
+
+    Args:
+        hidden: The sizes of its hidden layers.
+        clamp: Every weight is kept within this distance of zero.
+    """
 
     def __init__(self, hidden: Sequence[int] = (300, 300), clamp: float = 0.01) -> None:
         super().__init__(hidden)

@@ -12,6 +12,8 @@ from lightning_dupq.nn.parts import Part
 
 
 class Head(Part):
+    """What MAN needs of a head."""
+
     reads_pairs: bool  # whether ranking needs one forward pass per candidate
 
     def build(self, encoder: Encoder) -> int:
@@ -19,14 +21,21 @@ class Head(Part):
         raise NotImplementedError
 
     def features(self, encoder: Encoder, pairs: Pairs) -> Tensor:
+        """[pairs, size]: what `encoder` makes of each pair."""
         raise NotImplementedError
 
     def forward(self, shared: Tensor, private: Tensor) -> Tensor:
+        """[pairs]: the scores, from the shared and the private encoder's features."""
         raise NotImplementedError
 
 
 class PairClassifier(Head):
-    """C([shared; private]) of Chen & Cardie 2018. The score is the log-odds of a duplicate."""
+    """C([shared; private]) of Chen & Cardie 2018. The score is the log-odds of a duplicate.
+
+    Args:
+        hidden: The sizes of its hidden layers. None is one layer as wide as its input.
+        dropout: Before each hidden layer.
+    """
 
     reads_pairs = True
 

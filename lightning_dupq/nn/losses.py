@@ -21,7 +21,14 @@ class Scores(NamedTuple):
 
     @classmethod
     def mine(cls, scores: Tensor, known: Tensor, miner: Miner) -> "Scores":
-        """Rows of `scores` beyond those of `known` are questions without a right answer."""
+        """Let `miner` choose the negatives of a batch.
+
+        Args:
+            scores: [queries, candidates], with query i's positive in column i. Rows beyond those
+                of `known` are questions without a right answer.
+            known: The candidates that must not be negatives.
+            miner: Chooses among the others.
+        """
         scores, unanswerable = scores[: len(known)], scores[len(known) :].max(1).values
         columns = miner(scores.detach(), known)
         wrong = scores.masked_fill(known, -torch.inf)
@@ -55,7 +62,11 @@ def _hinge(margin: float, positive: Tensor, negatives: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class TripletLoss:
-    """max(0, margin - S(q, a+) + S(q, a-)), as in Shah et al. 2018 and Kumar et al. 2019."""
+    """max(0, margin - S(q, a+) + S(q, a-)), as in Shah et al. 2018 and Kumar et al. 2019.
+
+    Args:
+        margin: How far a positive should score above each mined negative.
+    """
 
     margin: float = 0.2
 
@@ -68,8 +79,13 @@ class QuadrupletLoss:
     """The triplet loss plus max(0, cross_margin - S(q, a+) + S(q', a')) (Kumar et al. 2019).
 
     (q', a') is the hardest mined pair of another question. The second term makes scores
-    comparable between questions, which one threshold for all of them needs. With
-    `every_question`, it is averaged over each other question's hardest pair, not only the worst.
+    comparable between questions, which one threshold for all of them needs.
+
+    Args:
+        margin: Between a positive and its own question's negatives.
+        cross_margin: Between a positive and the other questions' negatives.
+        every_question: Average the second term over each other question's hardest pair, rather
+            than take the hardest of all.
     """
 
     margin: float = 0.1
@@ -90,7 +106,11 @@ class QuadrupletLoss:
 
 @dataclass(frozen=True)
 class SoftmaxLoss:
-    """Cross-entropy of the positive against all wrong candidates. It needs no miner."""
+    """Cross-entropy of the positive against all wrong candidates. It needs no miner.
+
+    Args:
+        scale: Multiplies the scores; the inverse of the temperature.
+    """
 
     scale: float = 20.0
 
@@ -104,6 +124,9 @@ class PairHingeLoss:
     """A hinge on each labelled pair: 1 - S if true, max(0, S - margin) if not.
 
     This is the form that the supplement of Poerner & Schütze 2019 writes for ADA.
+
+    Args:
+        margin: The score up to which a wrong pair costs nothing.
     """
 
     margin: float = 0.25

@@ -22,7 +22,11 @@ def _best(preference: Tensor, known: Tensor, count: int) -> Tensor:
 
 @dataclass(frozen=True)
 class RandomMiner:
-    """Any wrong candidates of the batch, with equal chances."""
+    """Any wrong candidates of the batch, with equal chances.
+
+    Args:
+        count: Negatives per query.
+    """
 
     count: int = 1
 
@@ -32,7 +36,11 @@ class RandomMiner:
 
 @dataclass(frozen=True)
 class HardestMiner:
-    """The highest-scoring wrong candidates of the batch (Kumar et al. 2019)."""
+    """The highest-scoring wrong candidates of the batch (Kumar et al. 2019).
+
+    Args:
+        count: Negatives per query.
+    """
 
     count: int = 1
 
@@ -42,7 +50,11 @@ class HardestMiner:
 
 @dataclass(frozen=True)
 class SemiHardMiner:
-    """The hardest that score below the positive (Schroff et al. 2015), else the nearest above."""
+    """The hardest that score below the positive (Schroff et al. 2015), else the nearest above.
+
+    Args:
+        count: Negatives per query.
+    """
 
     count: int = 1
 

@@ -27,6 +27,7 @@ class Part(nn.Module):
 
 
 def describe(part: Part) -> dict[str, Any]:
+    """The class of `part` and the arguments that can be stored, as plain data."""
     args, kwargs = part._made_with
     bound = inspect.signature(part.__init__).bind(*args, **kwargs)  # type: ignore[misc]
     bound.apply_defaults()  # so that a later change of a default leaves stored models alone
@@ -51,7 +52,10 @@ def describe(part: Part) -> dict[str, Any]:
 
 
 def rebuild(description: Mapping[str, Any]) -> Part:
-    """Only a `Part` that is already imported can be named: a file never causes an import."""
+    """A new part from what `describe` gave, without its weights.
+
+    Only a `Part` that is already imported can be named: a file never causes an import.
+    """
     known = {_class_name(cls): cls for cls in _subclasses(Part)}
     if description["class"] not in known:
         raise DupqError(

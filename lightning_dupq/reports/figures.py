@@ -16,6 +16,7 @@ _MAX_PANELS = 8
 
 
 def draw_triggering(groups: Sequence[Group], folder: Path) -> list[Path]:
+    """Save the figures that these runs allow in `folder`, and return their paths."""
     triggering = [group for group in groups if group.values("f1")]
     drawn = {"top_scores.png": _top_scores(triggering), "batch_size.png": _batch_size(triggering)}
     return [save(figure, folder / name) for name, figure in drawn.items() if figure]

@@ -1,6 +1,6 @@
 """Intervals and paired tests over queries."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +9,29 @@ from scipy import stats
 from lightning_dupq.reports.runs import Group
 
 _RESAMPLES = 4999
+COMPARISON_HEADER = ("95% interval", "p (paired)", "p (Holm)")
 
 
 class Comparison(NamedTuple):
+    """A difference between two settings, its 95% interval, and its two-sided p-value."""
+
     difference: float
     low: float
     high: float
     p_value: float  # never below 2 / (resamples + 1)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's (1979) correction. Rejecting those below a level keeps any false claim that rare."""
+    order = np.argsort(p_values)
+    stepped = np.asarray(p_values, float)[order] * np.arange(len(order), 0, -1)
+    return np.maximum.accumulate(stepped).clip(max=1)[np.argsort(order)].tolist()
+
+
+def comparison_cells(comparison: Comparison, holm_p: float) -> list[str]:
+    """The difference, then the cells under `COMPARISON_HEADER`."""
+    difference, low, high, p_value = comparison
+    return [f"{difference:+.3f}", f"{low:+.3f} to {high:+.3f}", f"{p_value:.4f}", f"{holm_p:.4f}"]
 
 
 def mean_interval(values: np.ndarray) -> tuple[float, float]:
@@ -24,6 +40,7 @@ def mean_interval(values: np.ndarray) -> tuple[float, float]:
 
 
 def headline_metric(group: Group) -> str:
+    """The metric that these runs are judged by."""
     return "f1" if group.values("f1") else group.first.result.get("dev_monitor", "map")
 
 
@@ -57,10 +74,16 @@ def _ratio_terms(group: Group, metric: str) -> np.ndarray:
     """[2, queries]: each metric is a sum of numerators over a sum of denominators."""
     terms = []
     for run in group.runs:
-        if metric == "f1":
+        if metric in ("precision", "recall", "f1"):
             right = run.per_query("p@1")
             answered = run.per_query("top_score") >= run.result["threshold"]
-            terms.append([2.0 * (answered & (right == 1)), 1.0 * answered + ~np.isnan(right)])
+            answerable = ~np.isnan(right)
+            counted = {
+                "precision": answered,
+                "recall": answerable,
+                "f1": answered / 2 + answerable / 2,
+            }
+            terms.append([1.0 * (answered & (right == 1)), 1.0 * counted[metric]])
         else:
             # Every task weighs the same, as in the macro-average.
             tasks = [run.per_query(metric, name) for name, _ in run.test_set]

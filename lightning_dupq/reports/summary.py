@@ -1,4 +1,4 @@
-"""`dupq report`: means over seeds, paired comparisons, and the winner on dev."""
+"""`dupq report`: every figure per test set, then one table of methods by forums."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -7,58 +7,114 @@ from pathlib import Path
 
 import numpy as np
 
+from lightning_dupq.errors import DupqError
 from lightning_dupq.escaping import markdown_table
-from lightning_dupq.reports import figures
+from lightning_dupq.reports import figures, tables
+from lightning_dupq.reports.methods import method_table
 from lightning_dupq.reports.runs import Group, load_groups
-from lightning_dupq.reports.statistics import compare, headline_metric
+from lightning_dupq.reports.statistics import (
+    COMPARISON_HEADER,
+    compare,
+    comparison_cells,
+    headline_metric,
+    holm,
+)
 from lightning_dupq.storage import write_text
 
 _ALL_PAIRS_UP_TO = 5  # settings; with more, each is compared with the first only
 
 
-def report(folders: Iterable[str | Path], out: Path | None = None) -> str:
-    """The report as Markdown. With `out`, it is saved there, with figures for triggering runs."""
+def report(
+    folders: Iterable[str | Path],
+    out: Path | None = None,
+    *,
+    baseline: str | None = None,
+    metric: str | None = None,
+) -> str:
+    """The report as Markdown.
+
+    Args:
+        folders: Run folders, or folders that hold some.
+        out: Where to save `report.md`, `table.csv`, `table.tex` and any triggering figures.
+        baseline: The method that all others are tested against, or a part of its name. With
+            None, the settings of each test set are compared in pairs.
+        metric: What the table shows and the tests compare. None takes the metric that chose
+            the first run's checkpoint.
+    """
     groups = load_groups(folders)
+    scored = [group for group in groups if group.first.result["metrics"]]
+    known = dict.fromkeys(name for group in scored for name in group.first.result["metrics"])
+    if metric is not None and metric not in known:
+        raise DupqError(f"No run has the metric {metric!r}. They have: {', '.join(known)}.")
     by_test_set = defaultdict(list)
     for group in groups:
         by_test_set[group.first.test_set].append(group)
-    text = "\n".join(_section(members) for members in by_test_set.values())
+    parts = []
+    for members in by_test_set.values():
+        parts.append(_all_figures(members))
+        if baseline is None and (pairs := _pairs(members, metric or headline_metric(members[0]))):
+            parts.append(pairs)
+    if scored:
+        table = method_table(scored, metric or headline_metric(scored[0]), baseline)
+        parts.append(tables.as_markdown(table))
+    text = "\n".join(parts)
     if out is not None:
+        out = Path(out)
         text += "".join(f"\n![]({path.name})\n" for path in figures.draw_triggering(groups, out))
         write_text(out / "report.md", text)
+        if scored:
+            tables.write_as_csv(table, out / "table.csv")
+            write_text(out / "table.tex", tables.as_latex(table))
     return text
 
 
-def _section(groups: Sequence[Group]) -> str:
+def _all_figures(groups: Sequence[Group]) -> str:
+    """One row per setting, on one test set."""
     metrics = list(dict.fromkeys(name for g in groups for name in g.first.result["metrics"]))
     headline = headline_metric(groups[0])
-    on_dev = [group for group in groups if group.values(headline, "dev_metrics")]
-    winner = max(on_dev, key=lambda g: np.mean(g.values(headline, "dev_metrics")), default=None)
+    winners = _best_on_dev(groups, headline)
+    probed = any(group.probe_accuracies for group in groups)
+    rows = []
+    for group in groups:
+        label, dev = group.label, _spread(group.values(headline, "dev_metrics"))
+        if group.chosen_on_test:
+            label, dev = f"{label} (chosen on the test set)", "-"
+        elif group in winners:
+            label += " (best on dev)"
+        row = [label, str(len(group.runs)), dev, *(_spread(group.values(m)) for m in metrics)]
+        rows.append([*row, _spread(group.probe_accuracies)] if probed else row)
     tasks = ", ".join(name for name, _ in groups[0].first.test_set)
-    rows = [
-        [
-            group.label + " (best on dev)" * (group is winner and len(on_dev) > 1),
-            str(len(group.runs)),
-            _spread(group.values(headline, "dev_metrics")),
-            *(_spread(group.values(metric)) for metric in metrics),
-        ]
-        for group in groups
+    header = [tasks, "runs", f"dev {headline}", *metrics]
+    return markdown_table([*header, "domain probe"] if probed else header, rows)
+
+
+def _best_on_dev(groups: Sequence[Group], metric: str) -> list[Group]:
+    """The best among each set of two or more settings that share their dev data."""
+    rivals = defaultdict(list)
+    for group in groups:
+        if group.values(metric, "dev_metrics") and not group.chosen_on_test:
+            rivals[group.first.dev_set].append(group)
+    return [
+        max(members, key=lambda group: np.mean(group.values(metric, "dev_metrics")))
+        for members in rivals.values()
+        if len(members) > 1
     ]
-    text = markdown_table([tasks, "runs", f"dev {headline}", *metrics], rows)
-    scored = [group for group in groups if group.values(headline)]
+
+
+def _pairs(groups: Sequence[Group], metric: str) -> str | None:
+    scored = [group for group in groups if group.values(metric)]
     pairs = list(combinations(scored, 2))
     if len(scored) > _ALL_PAIRS_UP_TO:
         pairs = pairs[: len(scored) - 1]
-    if pairs:
-        header = ["run", "against", f"{headline} difference", "95% interval", "p (paired)"]
-        text += "\n" + markdown_table(header, (_comparison(*pair, headline) for pair in pairs))
-    return text
-
-
-def _comparison(baseline: Group, other: Group, metric: str) -> list[str]:
-    difference, low, high, p_value = compare(baseline, other, metric)
-    interval = f"{low:+.3f} to {high:+.3f}"
-    return [other.label, baseline.label, f"{difference:+.3f}", interval, f"{p_value:.4f}"]
+    if not pairs:
+        return None
+    tests = [compare(first, second, metric) for first, second in pairs]
+    corrected = holm([test.p_value for test in tests])
+    rows = [
+        [second.label, first.label, *comparison_cells(test, p_value)]
+        for (first, second), test, p_value in zip(pairs, tests, corrected, strict=True)
+    ]
+    return markdown_table(["run", "against", f"{metric} difference", *COMPARISON_HEADER], rows)
 
 
 def _spread(values: Sequence[float]) -> str:

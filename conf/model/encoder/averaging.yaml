@@ -7,3 +7,4 @@ hidden: 300
 frozen: true
 max_tokens: 200
 min_count: 2
+learning_rate: 1e-3

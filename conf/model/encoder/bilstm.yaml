@@ -7,3 +7,4 @@ hidden: 100
 frozen: true
 max_tokens: 100
 min_count: 2
+learning_rate: 1e-3

@@ -8,3 +8,4 @@ widths: [3, 4, 5]
 frozen: true
 max_tokens: 200
 min_count: 2
+learning_rate: 1e-3

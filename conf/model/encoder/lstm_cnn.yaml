@@ -9,3 +9,4 @@ widths: [1, 2, 3, 5]
 frozen: false
 max_tokens: 200
 min_count: 2
+learning_rate: 1e-3

@@ -5,3 +5,4 @@ defaults:
 hidden: 48
 filters: 100
 max_tokens: 64
+learning_rate: 3e-3

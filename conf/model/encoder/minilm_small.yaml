@@ -3,3 +3,4 @@ defaults:
 
 trained_layers: 2
 max_tokens: 80
+learning_rate: 2e-4

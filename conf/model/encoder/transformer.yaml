@@ -5,3 +5,4 @@ trained_layers: 4  # from the top; null trains everything
 max_tokens: 256
 recompute: false  # gradient caching
 prompt: null  # put before every text; null takes the authors' default under pooling=auto
+learning_rate: 2e-5

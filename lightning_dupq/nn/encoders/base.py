@@ -19,7 +19,7 @@ Pairs = Sequence[tuple[Question, Question]]
 
 
 class Footprint(NamedTuple):
-    """Counts of floats."""
+    """How many floats a module holds in training: trained and frozen weights, and activations."""
 
     trained: int
     frozen: int

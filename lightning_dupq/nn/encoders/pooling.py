@@ -23,7 +23,16 @@ def as_bags(rows: Sequence[np.ndarray], device: torch.device) -> tuple[Tensor, T
 
 
 class MaxPooling(WordEncoder):
-    """The element-wise maximum of learned word embeddings (Kumar et al. 2019)."""
+    """The element-wise maximum of learned word embeddings (Kumar et al. 2019).
+
+    Args:
+        embedding_dim: The size of a word's vector.
+        vectors: Where the first word vectors come from. None starts them at random.
+        frozen: Keep the word vectors as they are in training.
+        max_tokens: How many known words of a text are read.
+        min_count: How often a word must occur to enter the vocabulary.
+        learning_rate: What a model trains it with, unless the model is given another.
+    """
 
     signs: tuple[int, ...] = (1,)
 
@@ -34,8 +43,9 @@ class MaxPooling(WordEncoder):
         frozen: bool = False,
         max_tokens: int = 200,
         min_count: int = 2,
+        learning_rate: float = 1e-3,
     ) -> None:
-        super().__init__(embedding_dim, vectors, frozen, max_tokens, min_count)
+        super().__init__(embedding_dim, vectors, frozen, max_tokens, min_count, learning_rate)
         self.dim = embedding_dim * len(self.signs)
 
     def forward(self, questions: Sequence[Question]) -> Tensor:
@@ -60,13 +70,26 @@ class MaxPooling(WordEncoder):
 
 
 class MaxMinPooling(MaxPooling):
-    """The element-wise maximum and minimum, concatenated (Kumar et al. 2019)."""
+    """The element-wise maximum and minimum, concatenated (Kumar et al. 2019).
+
+    It takes the arguments of `MaxPooling`.
+    """
 
     signs = (1, -1)
 
 
 class DeepAveraging(WordEncoder):
-    """The mean word vector through one hidden layer (Iyyer et al. 2015)."""
+    """The mean word vector through one hidden layer (Iyyer et al. 2015).
+
+    Args:
+        embedding_dim: The size of a word's vector.
+        hidden: The size of the hidden layer and of the output.
+        vectors: Where the first word vectors come from. None starts them at random.
+        frozen: Keep the word vectors as they are in training.
+        max_tokens: How many known words of a text are read.
+        min_count: How often a word must occur to enter the vocabulary.
+        learning_rate: What a model trains it with, unless the model is given another.
+    """
 
     def __init__(
         self,
@@ -76,8 +99,9 @@ class DeepAveraging(WordEncoder):
         frozen: bool = True,
         max_tokens: int = 200,
         min_count: int = 2,
+        learning_rate: float = 1e-3,
     ) -> None:
-        super().__init__(embedding_dim, vectors, frozen, max_tokens, min_count)
+        super().__init__(embedding_dim, vectors, frozen, max_tokens, min_count, learning_rate)
         self.dim = hidden
         self.layers = nn.Sequential(
             nn.Linear(embedding_dim, hidden), nn.ReLU(), nn.Linear(hidden, hidden)
@@ -93,10 +117,22 @@ class BagOfWords(WordEncoder):
 
     Random vectors are nearly orthogonal, so it starts out as word overlap, and training adds
     which words go together.
+
+    Args:
+        embedding_dim: The size of a word's vector.
+        max_tokens: How many known words of a text are read.
+        min_count: How often a word must occur to enter the vocabulary.
+        learning_rate: What a model trains it with, unless the model is given another.
     """
 
-    def __init__(self, embedding_dim: int = 256, max_tokens: int = 300, min_count: int = 3) -> None:
-        super().__init__(embedding_dim, None, False, max_tokens, min_count)
+    def __init__(
+        self,
+        embedding_dim: int = 256,
+        max_tokens: int = 300,
+        min_count: int = 3,
+        learning_rate: float = 1e-3,
+    ) -> None:
+        super().__init__(embedding_dim, None, False, max_tokens, min_count, learning_rate)
         self.dim = embedding_dim
 
     def prepare(self, questions: Sequence[Question]) -> None:

@@ -50,7 +50,17 @@ class Convolutions(nn.Module):
 
 
 class BiLSTM(WordEncoder):
-    """The mean biLSTM state of the title plus that of the body (Shah et al. 2018)."""
+    """The mean biLSTM state of the title plus that of the body (Shah et al. 2018).
+
+    Args:
+        embedding_dim: The size of a word's vector.
+        hidden: The LSTM's units in each direction.
+        vectors: Where the first word vectors come from. None starts them at random.
+        frozen: Keep the word vectors as they are in training.
+        max_tokens: How many known words of a text are read.
+        min_count: How often a word must occur to enter the vocabulary.
+        learning_rate: What a model trains it with, unless the model is given another.
+    """
 
     def __init__(
         self,
@@ -60,8 +70,9 @@ class BiLSTM(WordEncoder):
         frozen: bool = True,
         max_tokens: int = 100,
         min_count: int = 2,
+        learning_rate: float = 1e-3,
     ) -> None:
-        super().__init__(embedding_dim, vectors, frozen, max_tokens, min_count)
+        super().__init__(embedding_dim, vectors, frozen, max_tokens, min_count, learning_rate)
         self.dim = 2 * hidden
         self.lstm = nn.LSTM(embedding_dim, hidden, bidirectional=True)
 
@@ -75,7 +86,18 @@ class BiLSTM(WordEncoder):
 
 
 class CNN(WordEncoder):
-    """Max-pooled convolutions over word vectors (Kim 2014)."""
+    """Max-pooled convolutions over word vectors (Kim 2014).
+
+    Args:
+        embedding_dim: The size of a word's vector.
+        filters: How many filters there are of each width.
+        widths: The filters' widths, in words.
+        vectors: Where the first word vectors come from. None starts them at random.
+        frozen: Keep the word vectors as they are in training.
+        max_tokens: How many known words of a text are read.
+        min_count: How often a word must occur to enter the vocabulary.
+        learning_rate: What a model trains it with, unless the model is given another.
+    """
 
     def __init__(
         self,
@@ -86,8 +108,9 @@ class CNN(WordEncoder):
         frozen: bool = True,
         max_tokens: int = 200,
         min_count: int = 2,
+        learning_rate: float = 1e-3,
     ) -> None:
-        super().__init__(embedding_dim, vectors, frozen, max_tokens, min_count)
+        super().__init__(embedding_dim, vectors, frozen, max_tokens, min_count, learning_rate)
         self.dim = filters * len(widths)
         self.convolutions = Convolutions(embedding_dim, filters, widths)
 
@@ -97,7 +120,19 @@ class CNN(WordEncoder):
 
 
 class LSTMCNN(WordEncoder):
-    """Max-pooled convolutions over biLSTM states (Kumar et al. 2019)."""
+    """Max-pooled convolutions over biLSTM states (Kumar et al. 2019).
+
+    Args:
+        embedding_dim: The size of a word's vector.
+        hidden: The LSTM's units in each direction.
+        filters: How many filters there are of each width.
+        widths: The filters' widths, in words.
+        vectors: Where the first word vectors come from. None starts them at random.
+        frozen: Keep the word vectors as they are in training.
+        max_tokens: How many known words of a text are read.
+        min_count: How often a word must occur to enter the vocabulary.
+        learning_rate: What a model trains it with, unless the model is given another.
+    """
 
     def __init__(
         self,
@@ -109,8 +144,9 @@ class LSTMCNN(WordEncoder):
         frozen: bool = False,
         max_tokens: int = 200,
         min_count: int = 2,
+        learning_rate: float = 1e-3,
     ) -> None:
-        super().__init__(embedding_dim, vectors, frozen, max_tokens, min_count)
+        super().__init__(embedding_dim, vectors, frozen, max_tokens, min_count, learning_rate)
         self.dim = filters * len(widths)
         self.lstm = nn.LSTM(embedding_dim, hidden, bidirectional=True)
         self.convolutions = Convolutions(2 * hidden, filters, widths)

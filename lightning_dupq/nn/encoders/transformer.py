@@ -18,7 +18,7 @@ from lightning_dupq.errors import DupqError
 from lightning_dupq.nn import huggingface
 from lightning_dupq.nn.encoders.base import Encoder, Footprint, Pairs, inference
 from lightning_dupq.nn.encoders.batching import in_row_order, length_buckets, one_core_each, pad
-from lightning_dupq.nn.sentence_pooling import POOLINGS
+from lightning_dupq.nn.sentence_pooling import POOLINGS, Layer
 from lightning_dupq.nn.sentence_settings import SentenceSettings, is_cross_encoder, read_settings
 
 log = logging.getLogger(__name__)
@@ -45,9 +45,8 @@ class Transformer(Encoder):
             again in the backward pass. This is gradient caching (Gao et al. 2021): the gradients
             are the plain ones, and memory does not grow with the batch.
         prompt: Put before every text, such as "query: ". None takes the authors' default.
+        learning_rate: What a model trains it with, unless the model is given another.
     """
-
-    learning_rate = 2e-5
 
     def __init__(
         self,
@@ -57,6 +56,7 @@ class Transformer(Encoder):
         max_tokens: int | None = None,
         recompute: bool = False,
         prompt: str | None = None,
+        learning_rate: float = 2e-5,
     ) -> None:
         super().__init__()
         if pooling != "auto" and pooling not in POOLINGS:
@@ -64,6 +64,7 @@ class Transformer(Encoder):
         self.name, self.pooling, self.trained_layers = name, pooling, trained_layers
         self.max_tokens, self.recompute = max_tokens or _DEFAULT_TOKENS, recompute
         self._given_tokens, self._given_prompt = max_tokens, prompt
+        self.learning_rate = learning_rate
         self._files: dict[str, str] = {}
 
     def prepare(self, questions: Sequence[Question] = ()) -> None:
@@ -85,7 +86,7 @@ class Transformer(Encoder):
             self._adopt(model, files)
             self.after_pooling.load_state_dict(weights)
             with inference(self):
-                self([Question("", "a trial text")])
+                self._encode(self.tokenize([Question("", "a trial text")]))
         except (RuntimeError, ValueError, TypeError, AttributeError, IndexError) as error:
             self._files = {}
             raise DupqError(
@@ -161,6 +162,21 @@ class Transformer(Encoder):
             prompt = self.tokenizer.encode(settings.prompt)
             # A closing special token comes after the text, so it is no part of the prompt.
             self._unpooled_tokens = len(prompt) - prompt.special_tokens_mask[-1]
+
+    def add_dense(self, weight: Tensor, bias: Tensor) -> None:
+        """End with a further linear layer, which reads the present vector at unit length.
+
+        Args:
+            weight: [dim, dim].
+            bias: [dim].
+        """
+        if self.settings.kept_dim:
+            raise DupqError(f"{self.name!r} truncates its vectors, so no layer can follow them.")
+        added = (Layer("normalize"), Layer("dense", self.dim, self.dim))
+        self.settings = replace(self.settings, layers=self.settings.layers + added)
+        self._files = self._files | {"settings": self.settings.to_json()}
+        self.after_pooling.extend(layer.build().to(self.device) for layer in added)
+        self.after_pooling[-1].load_state_dict({"linear.weight": weight, "linear.bias": bias})
 
     def train_only_top(self, layers: int) -> None:
         """Freeze the embeddings and all but the top `layers` layers."""

@@ -25,6 +25,7 @@ class WordEncoder(Encoder):
         frozen: Keep the word vectors as they are in training.
         max_tokens: How many known words of a text are read.
         min_count: How often a word must occur to enter the vocabulary.
+        learning_rate: What a model trains it with, unless the model is given another.
     """
 
     def __init__(
@@ -34,10 +35,12 @@ class WordEncoder(Encoder):
         frozen: bool = False,
         max_tokens: int = 200,
         min_count: int = 2,
+        learning_rate: float = 1e-3,
     ) -> None:
         super().__init__()
         self.embedding_dim, self.vectors, self.frozen = embedding_dim, vectors, frozen
         self.max_tokens, self.min_count = max_tokens, min_count
+        self.learning_rate = learning_rate
         self._word_ids: dict[str, int] = {}
         self._memo: dict[str, np.ndarray | None] = {}
         self.embedding = nn.Embedding(1, embedding_dim, padding_idx=0)

@@ -1,0 +1,1 @@
+# Only our own callbacks, which save the checkpoints.

@@ -1,0 +1,16 @@
+defaults:
+  - encoder: minilm_adapt
+  - optimizer: adamw
+  - scheduler: linear
+  - _self_
+
+_target_: lightning_dupq.models.Distillation
+teacher:
+  _target_: lightning_dupq.models.TextViews
+  encoder: 0.35
+  title_body: 0.35
+  tfidf: 0.3
+lr: ${oc.select:model.encoder.learning_rate,null}
+embedding_lr: 3e-3  # of a Transformer's token embeddings; 0 treats them like the other weights
+training_tokens: 128  # texts are cut here in training only
+dropout: false

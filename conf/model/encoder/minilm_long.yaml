@@ -1,0 +1,4 @@
+defaults:
+  - minilm
+
+max_tokens: 256

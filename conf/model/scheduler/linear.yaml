@@ -1,0 +1,4 @@
+_target_: lightning_dupq.models.WarmupSchedule
+decay: linear
+warmup: 0.1  # a share of the steps, or from 1 up a number of steps
+steps: null  # null is the length of the run

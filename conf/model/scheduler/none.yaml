@@ -1,0 +1,3 @@
+# @package model
+# A constant learning rate.
+scheduler: null

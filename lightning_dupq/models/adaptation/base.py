@@ -1,0 +1,64 @@
+"""What the label-free methods share."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+
+from lightning_dupq.corpus import RankingTask
+from lightning_dupq.data.unlabelled import UnlabelledForum
+from lightning_dupq.errors import DupqError
+from lightning_dupq.models.base import RankingModule
+from lightning_dupq.nn.encoders import Encoder, Transformer
+
+
+class Adaptation(RankingModule):
+    """Trains on the posts of an `UnlabelledForum`. Subclasses set the attributes.
+
+    Attributes:
+        dropout: Whether the encoder's dropout is on. On a CPU it takes a large share of a step.
+        training_tokens: Cut a Transformer's texts at this many tokens in training only.
+        needs_neighbours: Whether it learns from the negatives in a batch, so that a batch
+            should hold similar posts.
+    """
+
+    needs_neighbours = True
+    dropout: bool
+    training_tokens: int | None
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit":
+            if not isinstance(self.data, UnlabelledForum):
+                raise DupqError(f"{type(self).__name__} trains on one forum. Use data=unlabelled.")
+            if self.data.neighbours is None:
+                self.data.neighbours = self.needs_neighbours
+        super().setup(stage)
+
+    def on_train_start(self) -> None:
+        if isinstance(self.encoder, Transformer):
+            self.encoder.train(self.dropout)
+
+    def test_step(self, tasks: Sequence[RankingTask]) -> None:
+        # In float32 whatever the training precision, so that an export gives the same figures.
+        with torch.autocast(self.device.type, enabled=False):
+            super().test_step(tasks)
+
+    def unused_settings(self) -> dict[str, str]:
+        unused = super().unused_settings()
+        if not isinstance(self.encoder, Transformer):
+            keys = ("model.training_tokens", "model.dropout")
+            unused |= dict.fromkeys(keys, "it applies only to Transformer encoders")
+        return unused
+
+
+@contextmanager
+def shortened(encoder: Encoder, tokens: int | None) -> Iterator[None]:
+    """Within this block, a Transformer reads at most `tokens` of a text."""
+    if tokens is None or not isinstance(encoder, Transformer):
+        yield
+        return
+    limit, encoder.max_tokens = encoder.max_tokens, min(encoder.max_tokens, tokens)
+    try:
+        yield
+    finally:
+        encoder.max_tokens = limit

@@ -1,0 +1,102 @@
+"""Distil a forum's label-free text views into the encoder."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from sklearn.linear_model import Ridge
+from torch import Tensor
+from torch.nn.functional import cosine_similarity
+
+from lightning_dupq.corpus import Question
+from lightning_dupq.data.unlabelled import PostBatch
+from lightning_dupq.models.adaptation.base import Adaptation, shortened
+from lightning_dupq.models.adaptation.teacher import TextViews
+from lightning_dupq.models.optimizers import (
+    OptimizerFactory,
+    ParameterGroups,
+    Schedule,
+    trainable,
+)
+from lightning_dupq.nn.encoders import Encoder, Transformer
+from lightning_dupq.nn.encoders.encoding import cached_vectors
+
+# (posts, the untuned encoder's vectors, seed) -> vectors of the same shape
+Teacher = Callable[[Sequence[Question], np.ndarray, int], np.ndarray]
+
+_RIDGE = 0.2
+
+
+class Distillation(Adaptation):
+    """Each post's vector learns to point where the teacher's does: the loss is 1 - cosine.
+
+    A Transformer first gains a dense layer, solved by ridge regression from its untuned vectors
+    to the teacher's. Training therefore starts from the best linear student.
+
+    Args:
+        encoder: The student.
+        teacher: None is `TextViews`. Any function of the same arguments will do.
+        lr: The learning rate. None takes the encoder's.
+        embedding_lr: That of a Transformer's token embeddings, which train even if the layers
+            above them are frozen. 0 treats them like the other weights.
+        training_tokens: Cut a Transformer's texts at this many tokens in training only.
+        dropout: Whether a Transformer's dropout is on.
+        optimizer: A torch optimiser's class, or a `functools.partial` of one. None is Adam.
+        scheduler: A `WarmupSchedule`, or a function from the optimiser to a torch scheduler.
+    """
+
+    needs_neighbours = False
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        *,
+        teacher: Teacher | None = None,
+        lr: float | None = None,
+        embedding_lr: float = 0.0,
+        training_tokens: int | None = 128,
+        dropout: bool = False,
+        optimizer: OptimizerFactory | None = None,
+        scheduler: Schedule | None = None,
+    ) -> None:
+        super().__init__(encoder, optimizer, scheduler)
+        self.teacher, self.embedding_lr = teacher or TextViews(), embedding_lr
+        self.lr = encoder.learning_rate if lr is None else lr
+        self.training_tokens, self.dropout = training_tokens, dropout
+        self._targets = torch.zeros(0)
+        self._taught_on: str | None = None
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if stage == "fit" and self._taught_on != self.record.text_fingerprint:
+            self._consult_teacher(self.data.questions())
+            self._taught_on = self.record.text_fingerprint
+
+    def _consult_teacher(self, posts: Sequence[Question]) -> None:
+        # This comes before Lightning moves the model, as the optimiser must see the new layer.
+        self.encoder.to(self.trainer.strategy.root_device)
+        with self.trainer.precision_plugin.forward_context():
+            encoded = cached_vectors(self.encoder, posts).numpy()
+        targets = self.teacher(posts, encoded, self.data.seed)
+        self._targets = torch.from_numpy(targets).float()
+        if isinstance(self.encoder, Transformer):
+            fit = Ridge(_RIDGE).fit(encoded, targets)
+            self.encoder.add_dense(torch.from_numpy(fit.coef_), torch.from_numpy(fit.intercept_))
+            if self.embedding_lr:
+                self.encoder.model.get_input_embeddings().requires_grad_(True)
+
+    def parameter_groups(self) -> ParameterGroups:
+        everything = trainable(self.encoder)
+        if not self.embedding_lr or not isinstance(self.encoder, Transformer):
+            return [(everything, self.lr)]
+        tokens = self.encoder.model.get_input_embeddings().weight
+        others = [parameter for parameter in everything if parameter is not tokens]
+        return [(others, self.lr), ([tokens], self.embedding_lr)]
+
+    def training_step(self, batch: PostBatch) -> Tensor:
+        with shortened(self.encoder, self.training_tokens):
+            vectors = self.vectors(batch.posts)
+        targets = self._targets[list(batch.rows)].to(vectors.device)
+        loss = 1 - cosine_similarity(vectors, targets).mean()
+        self.log_training(loss=loss)
+        return loss

@@ -1,0 +1,71 @@
+"""A checkpoint's record of its miner, loss, optimiser and schedule, so that training can go on.
+
+Only our own parts and torch's optimisers are built again, since a file must not run code.
+Any other part is recorded by name, and the user has to give it again.
+"""
+
+from collections.abc import Mapping
+from dataclasses import asdict, is_dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+
+from lightning_dupq.models.optimizers import WarmupSchedule
+from lightning_dupq.nn import losses, miners
+
+ROLES = ("miner", "loss", "optimizer", "scheduler")
+
+_OURS = {
+    name: kind
+    for name, kind in (vars(losses) | vars(miners) | {"WarmupSchedule": WarmupSchedule}).items()
+    if isinstance(kind, type) and is_dataclass(kind)
+}
+_OPTIMIZERS = {
+    name: kind
+    for name, kind in vars(torch.optim).items()
+    if isinstance(kind, type) and issubclass(kind, torch.optim.Optimizer)
+}
+
+Description = dict[str, Any] | None  # {"class", "arguments"}; None for no part
+
+
+def describe_method(parts: Mapping[str, Any]) -> dict[str, Description]:
+    return {role: _describe(part) for role, part in parts.items()}
+
+
+def _describe(part: Any) -> Description:
+    if part is None:
+        return None
+    if type(part) in _OURS.values():
+        return {"class": type(part).__name__, "arguments": asdict(part)}
+    function, options = (part.func, part.keywords) if isinstance(part, partial) else (part, {})
+    plain = all(isinstance(v, int | float | list | tuple | None) for v in options.values())
+    if plain and function in _OPTIMIZERS.values():
+        return {"class": function.__name__, "arguments": dict(options)}
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return {"class": f"{named.__module__}.{named.__qualname__}"}
+
+
+def rebuild_part(description: Mapping[str, Any]) -> Any | None:
+    """The part, or None if it is not one that a file may name."""
+    name, arguments = description["class"], description.get("arguments", {})
+    if name in _OURS:
+        return _OURS[name](**arguments)
+    return partial(_OPTIMIZERS[name], **arguments) if name in _OPTIMIZERS else None
+
+
+def method_beside(checkpoint: Path) -> dict[str, Description]:
+    """Release 0.1 recorded the miner and the loss only in the run's `config.yaml`."""
+    unknown: dict[str, Description] = {role: {"class": "unrecorded"} for role in ("miner", "loss")}
+    try:
+        model = yaml.safe_load(checkpoint.with_name("config.yaml").read_bytes())["model"]
+        for role in unknown.keys() & model.keys():
+            target = model[role].pop("_target_")
+            name = target.rpartition(".")[2] if target.startswith("lightning_dupq.") else target
+            unknown[role] = {"class": name, "arguments": model[role]}
+    except (OSError, yaml.YAMLError, KeyError, TypeError, AttributeError):
+        pass  # it matters only for training, which then asks for the parts by name
+    return unknown
