@@ -10,6 +10,9 @@ from lightning_dupq.storage import atomic_write
 
 __all__ = ["markdown_table", "printable", "write_csv"]
 
+# An underscore between two letters, as in batch_size, never marks emphasis.
+_MARKDOWN = re.compile(r"[\\|<>`*\[&~$]|(?<![^\W_])_|_(?![^\W_])")
+
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """A table whose cells show as they were written.
@@ -20,7 +23,7 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """
 
     def line(cells: Sequence[str]) -> str:
-        escaped = (re.sub(r"[\\|<>`*\[_&~$]", r"\\\g<0>", printable(cell)) for cell in cells)
+        escaped = (_MARKDOWN.sub(r"\\\g<0>", printable(cell)) for cell in cells)
         return f"| {' | '.join(escaped)} |\n"
 
     return line(header) + "|---" * len(header) + "|\n" + "".join(map(line, rows))

@@ -356,7 +356,7 @@ def test_the_summary_names_the_columns_and_remembered_ones_are_optional(tmp_path
 def test_users_text_stays_text(tmp_path, capsys):
     print_error(DupqError("Found: \x1b[2Jid"))
     assert "\x1b" not in capsys.readouterr().err
-    assert r"\_a\_ \&lt;" in markdown_table(["x"], [["_a_ &lt;"]])
+    assert r"\_\_a_b\_\_ \&lt;" in markdown_table(["x"], [["__a_b__ &lt;"]])
     for bom in (False, True):
         write_csv(tmp_path / "a.csv", ["é"], [], bom=bom)
         assert (tmp_path / "a.csv").read_bytes().startswith(b"\xef\xbb\xbf") == bom
