@@ -1,48 +1,31 @@
+"""Fitting: the views to a forum, and the weights to labelled forums."""
+
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import sparse
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.metrics.pairwise import cosine_similarity
-from torch.testing import assert_close
 
 from lightning_dupq.corpus import Question
+from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation import evaluate
 from lightning_dupq.models import Finder
-from lightning_dupq.models.finder import chronology, title_body
-from lightning_dupq.models.finder import finder as finder_module
-from lightning_dupq.models.finder.catalogue import VIEWS
-from lightning_dupq.models.finder.fusion import Examples, Fusion, fit_weights
-from lightning_dupq.models.finder.similarities import DenseSimilarity, TfidfSimilarity, word_counts
+from lightning_dupq.models.finder import export, fitting, title_body
+from lightning_dupq.models.finder.adapters import TorchEncoder
+from lightning_dupq.models.finder.first_stage import FirstStageExamples, fit_weights
+from lightning_dupq.models.finder.fusion import forum_examples, learn
 from lightning_dupq.models.mv_dase import gcca
 from lightning_dupq.nn.encoders import Transformer
-from lightning_dupq.nn.encoders.int8 import Int8
-from tests.builders import WORDS, make_forum
+from lightning_dupq.retrieval.encoders.transformer import FLOAT32_GRAPH, OnnxTransformer
+from lightning_dupq.retrieval.fusion import Fusion
+from lightning_dupq.retrieval.views import FIRST_STAGE_VIEWS
+from lightning_dupq.retrieval.views.base import Batch
+from lightning_dupq.retrieval.views.encoder import EncoderView
+from lightning_dupq.retrieval.views.title_body import TitleBodyView
+from tests.builders import WORDS, make_forum, write_tiny_bert
+from tests.index_helpers import finder
 
 FORUM = make_forum(size=560, duplicates=60)
 RNG = np.random.default_rng(0)
-
-
-def test_similarities_equal_the_plain_formulas():
-    counts = word_counts(FORUM.questions)
-    plain = cosine_similarity(TfidfTransformer().fit_transform(sparse.csr_matrix(counts)))
-    assert TfidfSimilarity(counts)(counts[:9]) == pytest.approx(plain[:9] ** 0.5, abs=1e-5)
-    vectors = RNG.normal(1, size=(50, 8)).astype("f4")
-    plain = cosine_similarity(vectors - vectors.sum(0) / 100)
-    assert DenseSimilarity(vectors)(vectors[:9]) == pytest.approx(plain[:9], abs=1e-5)
-
-
-def test_a_shortlisted_search_finds_the_plain_best_with_their_scores(tiny_bert, monkeypatch):
-    finder = Finder(tiny_bert)
-    catalogue = finder.fit(make_forum(size=1200).questions)
-    plain = [finder.search(catalogue, query, 1) for query in catalogue.posts[::100]]
-    monkeypatch.setattr(finder_module, "_SHORTLIST", 20)
-    for query, expected in zip(catalogue.posts[::100], plain, strict=True):
-        scores = finder.search(catalogue, query, 1)
-        kept = np.isfinite(scores)
-        assert (kept.sum(), scores.argmax()) == (30, expected.argmax())
-        assert scores[kept] == pytest.approx(expected[kept], abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -56,18 +39,26 @@ def test_a_shortlisted_search_finds_the_plain_best_with_their_scores(tiny_bert, 
     ],
 )
 def test_views_without_anything_to_learn_from_drop_out(tiny_bert, posts, dropped):
-    finder = Finder(tiny_bert)
-    assert set(VIEWS) - set(finder.views(finder.fit(posts))) == dropped
+    views = set(finder(tiny_bert).fit(posts).views)
+    assert set(FIRST_STAGE_VIEWS) - views == dropped
+    assert not views & {"links", "closing", "component", "author"}
 
 
-def test_scores_do_not_depend_on_labels(tiny_bert):
-    fewer = replace(FORUM, links=FORUM.links[:5])
-    whole, part = (evaluate(Finder(tiny_bert), forum.task("earlier")) for forum in (FORUM, fewer))
+def test_evaluation_sees_no_label(tiny_bert):
+    originals = dict(FORUM.links)
+    telling = [
+        replace(
+            q, duplicate_of=originals.get(q.id), component=originals.get(q.id, q.id), closed=q.date
+        )
+        for q in FORUM.questions
+    ]
+    other = replace(FORUM, questions=tuple(telling), links=FORUM.links[:5])
+    whole, part = (evaluate(finder(tiny_bert), forum.task("earlier")) for forum in (FORUM, other))
     assert whole.metrics["map"] > 0.5
     assert whole.top_scores[:5] == pytest.approx(part.top_scores, abs=1e-5)
 
 
-def test_titles_teach_which_words_go_together():
+def test_titles_teach_which_words_go_together_and_the_view_gives_torchs_vectors():
     """No title shares a word with any body, so only learning can match them."""
     topics = [RNG.choice(40, 3, replace=False) for _ in range(2100)]
     posts = [
@@ -78,58 +69,49 @@ def test_titles_teach_which_words_go_together():
     titles = encoder.embed([replace(post, body="") for post in posts[2048:]])
     bodies = encoder.embed([replace(post, title="") for post in posts[2048:]])
     assert ((titles @ bodies.T).argmax(1).numpy() == np.arange(52)).mean() > 0.8
+    view = TitleBodyView.of(
+        encoder.get_extra_state(), encoder.embedding.weight.detach().numpy()[1:]
+    )
+    posts = [*posts[:9], Question("", "bab unknown bab"), Question("", "unknown")]
+    assert view.represent(Batch(posts, None)) == pytest.approx(
+        encoder.embed(posts).numpy(), abs=1e-6
+    )
 
 
-def test_tuning_moves_only_the_top_layers(tiny_bert):
-    before, after = Finder(tiny_bert), Finder(tiny_bert, tune=True)
-    after.fit(FORUM.questions)
-    old, new = (dict(finder.networks.encoder.named_parameters()) for finder in (before, after))
-    once = {name: value.clone() for name, value in new.items()}
-    after.fit(FORUM.questions)
-    assert_close(dict(after.networks.encoder.named_parameters()), once)  # not tuned twice over
-    moved = [name for name in old if not old[name].equal(new[name])]
-    assert moved
-    assert all(".layer." in name for name in moved)
-
-
-def test_neighbourhoods_keep_clusters_together():
-    clusters = RNG.permutation(np.arange(64) % 2)
-    groups = title_body.neighbourhoods(RNG.normal(size=(64, 5)) + 9 * clusters[:, None], 8, RNG)
-    assert sorted(row for group in groups for row in group) == list(range(64))
-    assert all(len(set(clusters[group])) == 1 for group in groups)
+def test_tuning_moves_only_the_top_layers_even_without_the_title_body_view(tmp_path):
+    tuning = Finder(write_tiny_bert(tmp_path, layers=4), tune=True, without=["title_body"])
+    old = {name: value.copy() for name, value in tuning.encoder.network.tensors.items()}
+    new = tuning.fit(FORUM.questions).catalogue.reader.encoder.network.tensors
+    moved = [name for name in old if not np.array_equal(old[name], new[name])]
+    assert {name.partition("layer.")[2][:1] for name in moved} == {"1", "2", "3"}
+    assert all(np.array_equal(old[name], tuning.encoder.network.tensors[name]) for name in old)
 
 
 def test_burstiness_tells_drifting_topics_from_lasting_ones():
     noise = RNG.normal(size=(560, 16)).astype("f4")
     lasting, drifting = (
-        chronology.measure_burstiness(DenseSimilarity(vectors))
+        fitting.measure_burstiness(EncoderView().rebuilt(vectors))
         for vectors in (noise, noise.cumsum(0))
     )
     assert lasting < 0.2 < 0.5 < drifting
 
 
-@pytest.mark.parametrize("positions", [np.arange(560), np.array([0, 3, 255, 256, 559])])
-def test_crowding_in_blocks_equals_the_plain_formula(positions, monkeypatch):
-    monkeypatch.setattr(chronology, "_CROWD_WINDOW", 100)
-    similarity = DenseSimilarity(RNG.normal(size=(560, 8)).astype("f4"))
-    cosines = similarity(similarity.rows).clip(0)
-    plain = [np.sort(cosines[n, max(0, n - 100) : n])[-10:].sum() / 10 for n in positions]
-    assert chronology.measure_crowding(similarity, positions) == pytest.approx(plain, abs=1e-5)
-
-
-def test_fusion_recovers_known_weights():
+def test_the_first_stage_recovers_known_weights():
     features = {name: RNG.normal(size=(3000, 8)).astype("f4") for name in ("a", "b", "c.part")}
     chosen = (2 * features["a"] - features["b"] + RNG.gumbel(size=(3000, 8))).argmax(1)
-    examples = Examples("f", features, np.eye(8, dtype="f4")[chosen], np.zeros((3000, 8), "f4"))
+    targets = np.eye(8, dtype="f4")[chosen]
+    examples = FirstStageExamples("f", features, targets, np.zeros_like(targets))
     assert fit_weights([examples]) == pytest.approx({"a": 2, "b": -1, "c.part": 0}, abs=0.12)
     assert list(fit_weights([examples], without=["c"])) == ["a", "b"]
 
 
 def test_a_learned_fusion_carries_over(tiny_bert, tmp_path):
-    Fusion.learn([Finder(tiny_bert).examples(FORUM)], tiny_bert).save(tmp_path / "fusion.json")
-    finder = Finder(tiny_bert, fusion=tmp_path / "fusion.json")
-    assert evaluate(finder, make_forum(seed=5).task()).metrics["map"] > 0.8
-    assert finder.protocol()["fusion_learned_on"] == ["forum"]
+    examples = forum_examples(finder(tiny_bert), make_forum(size=120, duplicates=40))
+    (learned := learn([examples], tiny_bert)).save(tmp_path / "fusion.json")
+    own = Finder(tiny_bert, fusion=tmp_path / "fusion.json")
+    assert own.fusion == learned
+    assert evaluate(own, make_forum(seed=5).task()).metrics["map"] > 0.8
+    assert own.protocol()["fusion_learned_on"] == ["forum"]
 
 
 def test_a_fusion_serves_views_that_it_never_knew():
@@ -138,20 +120,35 @@ def test_a_fusion_serves_views_that_it_never_knew():
         {"without": ["title_body"], "weights": {"encoder": 1, "words": 1}},
     ]
     fusion = Fusion([], "", sets)
-    assert fusion.weights(VIEWS) == {"encoder": 0.75, "title_body": 0.25}
+    assert fusion.weights(FIRST_STAGE_VIEWS) == {"encoder": 0.75, "title_body": 0.25}
     assert fusion.weights(["encoder", "words", "novelty"]) == {"encoder": 0.5, "words": 0.5}
 
 
-@pytest.mark.parametrize("pooling", ["mean", "first"])
-def test_int8_agrees_with_float32(tiny_bert, pooling):
+# "max" is no plain BERT, so it is exported by tracing, as other architectures are.
+@pytest.mark.parametrize("pooling", ["mean", "first", "max"])
+def test_onnx_runtime_gives_torchs_vectors(tiny_bert, pooling):
     encoder = Transformer(tiny_bert, pooling)
     encoder.prepare()
-    posts = [*FORUM.questions[:80], Question("long", "bab " * 100)]
-    plain, fast = encoder.embed(posts), Int8(encoder).embed(posts)
-    assert (fast - plain).abs().max() < 0.01
+    for parameter in encoder.parameters():  # a new BERT's biases are 0, and its attention is flat
+        parameter.data += 0.2 * parameter.data.new(RNG.normal(size=parameter.shape))
+    posts = [*FORUM.questions[:80], Question("long", "bab " * 200), Question("empty", "")]
+    network = export.exported(encoder, fast=True)
+    assert (FLOAT32_GRAPH in network.tensors) == (pooling == "max")
     assert all(part.training for part in encoder.modules())  # the export leaves the mode alone
-    # A random BERT's vectors are all alike, so compare what sets each apart too.
-    assert cosine_similarity(fast - fast.mean(0), plain - plain.mean(0)).diagonal().min() > 0.9
+    plain, onnx = encoder.embed(posts).numpy(), OnnxTransformer(network)
+    assert onnx.encode(posts) == pytest.approx(plain, abs=1e-5)
+    assert TorchEncoder(network).encode(posts) == pytest.approx(plain, abs=1e-6)
+    errors = np.linalg.norm(onnx.encode(posts, fast=True) - plain, axis=1)
+    assert 0 < errors.mean() < 0.3 * np.linalg.norm(plain - plain.mean(0), axis=1).mean()
+
+
+def test_a_model_too_large_to_export_runs_in_torch_and_refuses_fast(tiny_bert, monkeypatch):
+    encoder = Transformer(tiny_bert, "max")
+    encoder.prepare()
+    monkeypatch.setattr(export, "_MAX_BYTES", 100)
+    assert "onnx" not in export.exported(encoder, fast=False).header
+    with pytest.raises(DupqError, match=r"2 GiB.*Leave out --fast"):
+        export.exported(encoder, fast=True)
 
 
 def test_gcca_finds_what_the_views_share():

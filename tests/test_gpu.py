@@ -57,7 +57,7 @@ def test_ddp_on_every_gpu_trains_and_resumes(name, small_data, tiny_bert, tmp_pa
 
 def test_an_index_tuned_on_a_gpu_searches_alike_on_a_cpu(tiny_bert, tmp_path, monkeypatch):
     finder = Finder(tiny_bert, tune=True)
-    assert finder.networks.encoder.device.type == "cuda"
+    assert finder.encoder._encoder.device.type == "cuda"
     index = Index.build(make_forum(size=520), finder)
     index.save(tmp_path)
     on_gpu = {post.id: score for post, score in index.search(POSTS[0].text, 3)}

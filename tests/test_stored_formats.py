@@ -36,6 +36,18 @@ def test_a_version_1_index_searches_as_it_did_and_grows(tmp_path):
     assert Index.load(tmp_path / "index").search("different words")[0].post.id == "new"
 
 
+def test_a_version_1_index_is_upgraded_by_its_first_write_and_scores_the_same(tmp_path):
+    folder = shutil.copytree(V1 / "index", tmp_path / "index")
+    views = Index.load(folder).views
+    for version in (1, 2):
+        assert json.loads((folder / "index.json").read_text())["format_version"] == version
+        with Index.edit(folder) as index:
+            found = {post.id: score for post, score in index.search(POSTS[0].text, 3)}
+            assert (found, index.views) == (pytest.approx(EXPECTED["index"], abs=1e-4), views)
+            index.mark("50", "60", duplicate=False)
+    assert not list(folder.glob("*.jsonl"))
+
+
 def test_a_version_1_result_and_fusion_open(tiny_bert):
     assert f"{EXPECTED['f1']:.3f}" in report([V1 / "run"])
     assert (

@@ -14,11 +14,14 @@ app = typer.Typer(
 
 app.command()(indexing.index)
 app.command()(indexing.add)
+app.command()(indexing.remove)
+app.command()(indexing.mark)
 
-app.command()(searching.search)
+app.command(cls=searching.SearchCommand)(searching.search)
 app.command()(searching.scan)
 
 app.command()(measuring.evaluate)
+app.command()(measuring.replay)
 app.command()(measuring.learn_fusion)
 
 app.command()(research.report)

@@ -1,13 +1,25 @@
 """The commands that write an index."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from lightning_dupq import MINILM
 from lightning_dupq.cli.options import Fast, FusionFile, IndexFolder, Model, Tune
 from lightning_dupq.cli.reading import Columns, DateFormat, Source, parse_columns, read_source
+from lightning_dupq.cli.remembered import read_like
+from lightning_dupq.errors import DupqError
+from lightning_dupq.escaping import printable
+
+if TYPE_CHECKING:
+    from lightning_dupq.search import Index
+    from lightning_dupq.search.settings import Learning
+
+Url = Annotated[
+    str | None,
+    Option(help="For posts without an address, such as 'https://host/browse/{id}'."),
+]
 
 
 def index(
@@ -19,25 +31,89 @@ def index(
     fusion: FusionFile = None,
     columns: Columns = None,
     date_format: DateFormat = None,
+    url: Url = None,
 ) -> None:
-    """Build an index of a forum or a tracker. It needs no labels."""
-    forum = read_source(source, parse_columns(columns), date_format)
-    from lightning_dupq.models import Finder
+    """Build an index of a forum or a tracker. It needs no labels, and learns from any links."""
     from lightning_dupq.search import Index, folder
+    from lightning_dupq.search.settings import SourceOptions
 
+    options = SourceOptions(parse_columns(columns), date_format, url)
     folder.check_destination(out)
+    forum = read_source(source, dict(options.columns), date_format, describe=True)
+    from lightning_dupq.models import Finder
+
     built = Index.build(forum, Finder(model, fast=fast, tune=tune, fusion=fusion))
+    built.source = options
     built.save(out)
-    print(f"Indexed {len(built):,} posts in {out}, with the views {', '.join(built.views)}.")
+    saved = Index.load(out)  # it has the verdicts of the index that it replaced
+    print(f"Indexed {len(saved):,} posts in {out}, with the views {', '.join(saved.views)}.")
+    report_learning(saved)
 
 
 def add(
-    folder: IndexFolder, source: Source, columns: Columns = None, date_format: DateFormat = None
+    folder: IndexFolder,
+    source: Source,
+    prune: Annotated[bool, Option("--prune", help="Remove the posts that it lacks.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Let --prune remove over half of them.")] = False,
+    columns: Columns = None,
+    date_format: DateFormat = None,
+    url: Url = None,
 ) -> None:
-    """Add new posts to an index, and replace those that changed."""
-    forum = read_source(source, parse_columns(columns), date_format)
+    """Add new posts to an index, and update those that changed."""
+    from lightning_dupq.search import Index
+    from lightning_dupq.search.settings import SourceOptions
+
+    with Index.edit(folder) as edited:
+        stored, given = edited.source, parse_columns(columns)
+        forum = read_like(edited, source, given, date_format, describe=True)
+        edited.source = SourceOptions(
+            {**stored.columns, **given}, date_format or stored.date_format, url or stored.url
+        )
+        before, learning = len(edited), edited.learning
+        new = sum(post.id not in edited for post in forum.questions) if prune else 0
+        encoded = edited.add(forum, prune=prune, yes=yes)
+        pruned = f" Removed {max(0, before + new - len(edited)):,}." if prune else ""
+    print(f"Encoded {encoded:,} new or changed posts.{pruned} The index holds {len(edited):,}.")
+    report_learning(edited, learning)
+
+
+def remove(
+    folder: IndexFolder, ids: Annotated[list[str], Argument(metavar="ID...", help="Posts' ids.")]
+) -> None:
+    """Remove posts from an index, and erase their text."""
     from lightning_dupq.search import Index
 
     with Index.edit(folder) as edited:
-        encoded = edited.add(forum)
-    print(f"Encoded {encoded:,} new or changed posts. The index holds {len(edited):,}.")
+        learning, removed = edited.learning, edited.remove(ids)
+    print(f"Removed {removed:,} posts. The index holds {len(edited):,}.")
+    report_learning(edited, learning)
+
+
+def mark(
+    folder: IndexFolder,
+    post_id: Annotated[str, Argument(metavar="ID", help="The post that you judged.")],
+    other: Annotated[str, Argument(help="The post that you compared it with.")],
+    duplicate: Annotated[bool, Option("--duplicate", help="ID duplicates OTHER.")] = False,
+    different: Annotated[bool, Option("--different", help="They are different.")] = False,
+    undo: Annotated[bool, Option("--undo", help="Take back the verdict on them.")] = False,
+) -> None:
+    """Record a verdict on two posts. The index learns from it, and keeps it when built again."""
+    if duplicate + different + undo != 1:
+        raise DupqError("Give one of --duplicate, --different and --undo.")
+    from lightning_dupq.search import Index
+
+    with Index.edit(folder) as edited:
+        learning = edited.learning
+        edited.mark(post_id, other, None if undo else duplicate)
+    if undo:
+        print(printable(f"Took back the verdict on {post_id} and {other}."))
+    else:
+        relation = "a duplicate of" if duplicate else "different from"
+        print(printable(f"Marked {post_id} as {relation} {other}."))
+    report_learning(edited, learning)
+
+
+def report_learning(index: "Index", before: "Learning | None" = None) -> None:
+    now = index.learning
+    if now.weights is not None and now != before:
+        print(f"Learned its weights from {now.links:,} links and {now.verdicts:,} verdicts.")

@@ -33,6 +33,23 @@ def evaluate(
     print(f"{describe_result(result)}\nSaved in {out}")
 
 
+def replay(
+    source: Source,
+    out: Annotated[Path, Option(help="Where the tables and figures go.")],
+    model: Model = MINILM,
+    fast: Fast = False,
+    fusion: FusionFile = None,
+    columns: Columns = None,
+    date_format: DateFormat = None,
+) -> None:
+    """Search for each post as it was posted, to see what to expect and which threshold to use."""
+    forum = read_source(source, parse_columns(columns), date_format)
+    from lightning_dupq.models import Finder
+    from lightning_dupq.reports.replay import report_replay
+
+    print(f"{report_replay(Finder(model, fast=fast, fusion=fusion), forum, out)}\nSaved in {out}")
+
+
 def learn_fusion(
     sources: Annotated[list[Path], Argument(help="Forums with duplicate labels.")],
     out: Annotated[Path, Option(help="A .json file, for --fusion.")],
@@ -43,8 +60,9 @@ def learn_fusion(
 ) -> None:
     """Learn the weights of the finder's views from labelled forums."""
     forums = [read_source(source, parse_columns(columns), date_format) for source in sources]
-    from lightning_dupq.models.finder.finder import Finder
-    from lightning_dupq.models.finder.fusion import Fusion
+    from lightning_dupq.models import Finder
+    from lightning_dupq.models.finder.fusion import forum_examples, learn
 
-    Fusion.learn(list(map(Finder(model, fast=fast).examples, forums)), model).save(out)
+    finder = Finder(model, fast=fast)
+    learn([forum_examples(finder, forum) for forum in forums], model).save(out)
     print(f"Saved the weights in {out}.")

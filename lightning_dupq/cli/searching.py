@@ -1,46 +1,161 @@
 """The commands that read an index."""
 
 import json
+import sys
+from collections import defaultdict
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from lightning_dupq.cli.options import IndexFolder
+from lightning_dupq.cli.reading import Columns, DateFormat, parse_columns
+from lightning_dupq.cli.remembered import read_like
+from lightning_dupq.errors import DupqError
 from lightning_dupq.escaping import printable
+
+if TYPE_CHECKING:
+    from lightning_dupq.search import Match
+
+_LIKELY = 0.2  # below this probability, a person is told that there is no likely duplicate
+_LISTED_DUPLICATES = 5
+
+Open = Annotated[bool, Option("--open", help="Only posts that are not closed.")]
+Where = Annotated[
+    list[str] | None,
+    Option(metavar="FIELD=VALUE", help="Only posts with this value, such as component=Dialog."),
+]
+MinProbability = Annotated[float, Option(min=0, max=1, help="Drop what is less likely than this.")]
+
+
+class SearchCommand(TyperCommand):
+    """A query such as "-P is ignored" looks like an option, and the error should say what to do."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:  # typer has its own copy of click's classes in some versions
+            if type(error).__name__ != "NoSuchOption":
+                raise
+            raise DupqError(
+                f"{printable(str(error))[:100]}. If your query starts with a dash, put -- before "
+                "it: dupq search INDEX -- '-P is ignored'"
+            ) from error
 
 
 def search(
     folder: IndexFolder,
-    text: Annotated[str, Argument(help="A title, and on further lines a body.")],
+    text: Annotated[
+        str | None, Argument(help="A title, and on further lines a body; - reads standard input.")
+    ] = None,
+    post_id: Annotated[str | None, Option("--id", help="Search for a post of the index.")] = None,
+    file: Annotated[Path | None, Option(help="Search for each post of an export.")] = None,
     k: Annotated[int, Option("-k", min=1, help="How many matches.")] = 10,
-    as_json: Annotated[bool, Option("--json", help="A list of {id, title, score}.")] = False,
+    as_json: Annotated[bool, Option("--json", help="A list; with --file, a line a post.")] = False,
+    open_only: Open = False,
+    where: Where = None,
+    min_probability: MinProbability = 0,
+    columns: Columns = None,
+    date_format: DateFormat = None,
 ) -> None:
     """Show the posts that a new question may duplicate, best first."""
+    if sum(query is not None for query in (text, post_id, file)) != 1:
+        raise DupqError("Give one query: TEXT, - for standard input, --id ID or --file FILE.")
     from lightning_dupq.search import Index
 
-    loaded = Index.load(folder)
-    matches = loaded.search(text, k)
-    if as_json:
-        print(json.dumps([{"id": p.id, "title": p.title, "score": score} for p, score in matches]))
+    index, options = Index.load(folder), _filters(open_only, where, min_probability)
+    if file is not None:
+        posts = read_like(index, file, parse_columns(columns), date_format).questions
+        for post, matches in zip(posts, index.search_each(posts, k, **options), strict=True):
+            if as_json:
+                print(json.dumps({"id": post.id, "matches": [m.to_json() for m in matches]}))
+            else:
+                print(printable(f"{post.id}: {post.title}"))
+                _show(matches, index.threshold is not None)
+                print()
         return
+    query = _standard_input() if text == "-" else text or ""
+    matches = index.search(query if post_id is None else index.get(post_id), k, **options)
+    if as_json:
+        print(json.dumps([match.to_json() for match in matches]))
+    else:
+        _show(matches, index.threshold is not None)
+
+
+def _standard_input() -> str:
+    from lightning_dupq.formats.files import MAX_POST_CHARS, decode, too_long
+
+    data = sys.stdin.buffer.read(4 * MAX_POST_CHARS + 1)  # a character takes up to 4 bytes
+    if len(data) > 4 * MAX_POST_CHARS:
+        raise too_long("The query")
+    return decode(data, Path("Standard input")).replace("\r\n", "\n")
+
+
+def _filters(open_only: bool, where: list[str] | None, least: float) -> dict[str, Any]:
+    values = defaultdict(list)
+    for field, equals, value in (condition.partition("=") for condition in where or ()):
+        if not equals:
+            raise DupqError("Write --where as FIELD=VALUE, such as component=Dialog.")
+        values[field.strip().lower()].append(value)
+    return {"open_only": open_only, "where": values, "min_probability": least}
+
+
+def _show(matches: list["Match"], is_faq: bool) -> None:
+    from lightning_dupq.search.results import status_of
+
+    best = matches[0] if matches else None
+    unlikely = best is not None and best.probability is not None and best.probability < _LIKELY
+    if unlikely:
+        print("There is no likely duplicate. The nearest posts are:")
     width = max((len(post.id) for post, _ in matches), default=0)
-    for post, score in matches:
-        print(printable(f"{score:6.3f}  {post.id:>{width}}  {post.title}"))
-    if loaded.threshold is not None:
-        best = matches[0].post if matches else None
-        print(f"Answer: {printable(best.body or best.title)}" if best else "There is no answer.")
+    for match in matches:
+        post, linked = match.post, match.duplicates
+        figure = f"{match.score:6.3f}" if match.probability is None else f"{match.probability:4.0%}"
+        parts = [figure, f"{post.id:>{width}}", post.title]
+        if status := status_of(post):
+            parts.append(f"[{status}]")
+        if linked:
+            more = f" and {extra} more" if (extra := len(linked[_LISTED_DUPLICATES:])) else ""
+            parts.append(f"(linked: {', '.join(linked[:_LISTED_DUPLICATES])}{more})")
+        print(printable("  ".join([*parts, post.url]).rstrip()))
+    if is_faq and best is not None:
+        print(f"Answer: {printable(best.post.body or best.post.title)}")
+    elif best is None:
+        print("There is no answer." if is_faq else "There is no likely duplicate.")
 
 
 def scan(
     folder: IndexFolder,
-    out: Annotated[Path, Option(help="A .csv or .html file.")],
+    out: Annotated[Path, Option(help="A .csv, .json or .html file.")],
     top: Annotated[int, Option(min=1, help="How many pairs.")] = 200,
+    since: Annotated[
+        str | None, Option(metavar="DATE", help="Only newer posts from then on, as 2024-12-31.")
+    ] = None,
+    all_pairs: Annotated[
+        bool, Option("--all", help="Rank linked, judged and closed pairs among the others.")
+    ] = False,
+    open_only: Open = False,
+    where: Where = None,
+    min_probability: MinProbability = 0,
+    excel: Annotated[bool, Option("--excel", help="Mark a CSV file as UTF-8 for Excel.")] = False,
 ) -> None:
-    """List the likeliest duplicate pairs, best first."""
+    """List the likeliest duplicate pairs. Those that need a decision come first."""
     from lightning_dupq.search import Index, pages
 
     pages.check_destination(out)
-    pairs = Index.load(folder).scan(top)
-    pages.write_pairs(pairs, out)
-    print(f"Wrote {len(pairs):,} pairs to {out}.")
+    options = _filters(open_only, where, min_probability)
+    pairs = Index.load(folder).scan(top, since=_date(since), all_pairs=all_pairs, **options)
+    pages.write_pairs(pairs, out, excel=excel)
+    undecided = sum(pair.state == "undecided" for pair in pairs)
+    print(f"Wrote {len(pairs):,} pairs to {out}, of which {undecided:,} need a decision.")
+
+
+def _date(text: str | None) -> datetime | None:
+    try:
+        return None if text is None else datetime.fromisoformat(text.strip())
+    except ValueError as error:
+        raise DupqError(
+            f"Cannot read --since {text!r:.60}. Write it like 2024-12-31 or 2024-12-31T09:30."
+        ) from error

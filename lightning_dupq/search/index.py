@@ -1,158 +1,397 @@
 """An index of a forum's posts."""
 
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
+from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
-from lightning_dupq.corpus import Forum, Question, posting_order
+from lightning_dupq.corpus import Forum, Question
 from lightning_dupq.errors import DupqError
-from lightning_dupq.formats.files import MAX_POST_CHARS, too_long
-from lightning_dupq.models.finder import Finder
-from lightning_dupq.models.finder.catalogue import TEXT_VIEWS, Catalogue
-from lightning_dupq.progress import progress
+from lightning_dupq.retrieval.timeline import days
+from lightning_dupq.retrieval.views.base import Batch
+from lightning_dupq.search import changes, filters, queries, store, upkeep
 from lightning_dupq.search import folder as index_folder
-from lightning_dupq.search import stored
-from lightning_dupq.text.cleaning import clean_body, clean_title
+from lightning_dupq.search.contents import Contents
+from lightning_dupq.search.database import Database
+from lightning_dupq.search.filters import Where
+from lightning_dupq.search.results import Match, Pair, Verdict
+from lightning_dupq.search.scan import Scan
+from lightning_dupq.search.settings import Learning, Recipe, SourceOptions
 
-_SCAN_SCORES = 2**22  # held at once
-_SCAN_MATCHES = 3  # per post
+if TYPE_CHECKING:
+    from lightning_dupq.models import Finder
 
-
-class Match(NamedTuple):
-    post: Question
-    score: float
-
-
-class Pair(NamedTuple):
-    newer: Question
-    older: Question
-    score: float
+_QUERIES_AT_ONCE = 64
 
 
 class Index:
-    """Make one with `build` or `load`."""
+    """Make one with `build`, `load` or `edit`. Several threads may use it at once.
 
-    def __init__(self, finder: Finder, catalogue: Catalogue, fitted_on: int) -> None:
-        self._finder, self._catalogue, self._fitted_on = finder, catalogue, fitted_on
+    Changes reach the disk at the end of an `edit` block, or with `save`.
+    """
+
+    def __init__(
+        self, contents: Contents, folder: Path | None = None, stamp: object = None
+    ) -> None:
+        self._contents = contents
+        # The folder whose changes it follows. None once it is a copy in memory.
+        self._folder, self._stamp = folder, stamp
+        self._editing = False
+        self._lock = threading.RLock()  # for the database's connection; ranking runs outside it
 
     @classmethod
-    def build(cls, posts: Forum | Iterable[Question], finder: Finder | None = None) -> "Index":
-        """The index adapts `finder` to these posts and keeps it, so give each index its own."""
-        ordered = _checked(posts)
-        if not ordered:
+    def build(
+        cls,
+        posts: Forum | Iterable[Question],
+        finder: "Finder | None" = None,
+        *,
+        url: str | None = None,
+    ) -> "Index":
+        """Fit a finder to some posts, and learn from their links.
+
+        Args:
+            posts: A forum, or posts with different ids.
+            finder: The settings; by default `Finder()`. It is not changed, and may be used again.
+            url: An address with `{id}` in it, for the posts that have none.
+        """
+        from lightning_dupq.models import Finder
+
+        forum, source = _as_forum(posts), SourceOptions(url=url)
+        if not forum.questions:
             raise DupqError("There are no posts to index.")
         finder = finder or Finder()
-        return cls(finder, finder.fit(ordered), len(ordered))
+        upkeep.warn_about_script(finder.encoder, forum.questions)
+        recipe = Recipe(finder.name, finder.fast, finder.tune, finder.without, finder.seed)
+        ranker, links = finder.fit(forum.questions), changes.links_of(forum)
+        contents = changes.first_contents(ranker, forum.questions, links, recipe)
+        return cls(upkeep.learn(contents.changed(source=source)))
 
     @classmethod
     def load(cls, folder: str | Path) -> "Index":
-        return cls(*index_folder.read(Path(folder), stored.read))
+        """Open the index in `folder`.
+
+        It shows what other processes change there, until it is changed itself. From then on it is
+        a copy in memory, and the folder stays as it is until `save`.
+        """
+        folder = Path(folder).absolute()
+        index_folder.require(folder)
+        stamp = index_folder.stamp(folder)
+        return cls(store.open_contents(folder), folder, stamp)
 
     def save(self, folder: str | Path) -> None:
-        with index_folder.lock(Path(folder)):
-            self._write(Path(folder))
+        """Write it to `folder`, in place of any index there, whose verdicts it takes over."""
+        folder = Path(folder)
+        with (
+            index_folder.explained(folder),
+            index_folder.lock(folder),
+            self._reading() as latest,
+            latest.database.transaction(),  # so that no other process changes it midway
+        ):
+            contents, verdicts = latest.updated(), store.verdicts_in(folder)
+            if set(verdicts) - set(contents.database.verdict_rows()):
+                contents = contents.compacted(Database.create())
+                contents.database.merge_verdicts(verdicts)
+                contents = upkeep.learn(contents.changed())
+            store.write(contents, folder)
 
     @classmethod
     @contextmanager
     def edit(cls, folder: str | Path) -> Iterator["Index"]:
-        """Load, let the block change the index, and save, while other writers wait."""
+        """Open the index in `folder` for a block of changes, while other writers wait.
+
+        They are saved together when the block ends, or not at all if it raises.
+        """
         index_folder.require(Path(folder))
         with index_folder.lock(Path(folder)):
             index = cls.load(folder)
-            before = index._catalogue
-            yield index
-            if index._catalogue is not before:
-                index._write(Path(folder))
+            with index._transaction(Path(folder).absolute()):
+                yield index
 
-    def _write(self, folder: Path) -> None:
-        index_folder.write(folder, *stored.contents(self._finder, self._catalogue, self._fitted_on))
+    @contextmanager
+    def editing(self) -> Iterator["Index"]:
+        """Like `edit`, for an index that is open already, which spares opening it again.
+
+        The block must change the index that this yields. Searches in this one go on meanwhile,
+        and see the changes once the block has ended.
+        """
+        if (folder := self._folder) is None:
+            raise DupqError("This index is a copy in memory. Use `save`, or `Index.edit`.")
+        with index_folder.lock(folder):
+            with self._reading() as contents:
+                editor = Index(store.reconnected(contents, folder), folder, self._stamp)
+            with editor._transaction(folder):
+                yield editor
+            with self._lock:
+                if editor._stamp == self._stamp == index_folder.stamp(folder):
+                    self._contents = replace(editor._contents, database=self._contents.database)
+
+    @contextmanager
+    def _transaction(self, folder: Path) -> Iterator[None]:
+        """Under the folder's lock."""
+        manifest, before = index_folder.read_manifest(folder), self._contents
+        upgrading = manifest["format_version"] < index_folder.INDEX_FORMAT
+        with index_folder.explained(folder):
+            if not upgrading:
+                index_folder.remove_leftovers(folder, manifest)
+            before.database.begin()
+        self._editing = True
+        try:
+            yield
+            after = self._contents
+            with index_folder.explained(folder):
+                refitted = after.database is not before.database
+                if after is not before and (upgrading or refitted or after.needs_compacting):
+                    store.write(after, folder, None if upgrading else manifest["files"])
+                else:
+                    before.database.commit()
+        except BaseException:
+            self._contents = before
+            raise
+        finally:
+            self._editing = False
+            before.database.roll_back()
+
+    @contextmanager
+    def _reading(self) -> Iterator[Contents]:
+        """The latest contents, with the database to this thread alone."""
+        with self._lock, index_folder.explained(self._folder):
+            if self._folder is not None and not self._editing:
+                if (stamp := index_folder.stamp(self._folder)) != self._stamp:
+                    self._contents, self._stamp = store.open_contents(self._folder), stamp
+                self._contents = self._contents.updated()
+            yield self._contents
+
+    @contextmanager
+    def _changing(self) -> Iterator[Contents]:
+        """The block sets `_contents`. If it raises, nothing has changed."""
+        with self._reading() as contents:
+            if self._folder is not None and not self._editing:
+                copy = contents.database.copy_to_memory()
+                contents = self._contents = replace(contents, database=copy).updated()
+                self._folder = None
+            try:
+                with contents.database.transaction():
+                    yield contents
+            except BaseException:
+                self._contents = contents
+                raise
 
     def __len__(self) -> int:
-        return len(self._catalogue.posts)
+        with self._reading() as contents:
+            return len(contents.stored)
+
+    def __contains__(self, post_id: str) -> bool:
+        with self._reading() as contents:
+            return bool(contents.database.rows_of([post_id]))
+
+    def get(self, post_id: str) -> Question:
+        """The post with this id."""
+        with self._reading() as contents, contents.database.transaction():
+            post = contents.post(changes.rows_of(contents, [post_id])[post_id])
+        assert post is not None
+        return post
 
     @property
     def views(self) -> list[str]:
-        """The views that had something to learn from."""
-        return self._finder.views(self._catalogue)
+        """The views that have something to read."""
+        with self._reading() as contents:
+            return contents.ranker.views
 
     @property
     def threshold(self) -> float | None:
         """With a triggering checkpoint, `search` leaves out what scores below this."""
-        return self._finder.networks.threshold
+        return self._contents.ranker.threshold
 
-    def add(self, posts: Forum | Iterable[Question]) -> int:
-        """Add new posts and replace changed ones, by id. Returns how many were encoded."""
-        old = self._catalogue
-        entries = {post.id: (post, row) for row, post in enumerate(old.posts)}
-        fresh: list[Question] = []
-        posts = _checked(posts)
-        has_bodies = any(post.body for post in posts)
-        for post in posts:
-            known, row = entries.get(post.id, (None, -1))
-            if known:  # an export without bodies or dates must not erase those that we have
-                body = post.body if has_bodies else known.body
-                post = replace(post, body=body, date=post.date or known.date)
-            if known is None or (known.title, known.body) != (post.title, post.body):
-                row = len(old.posts) + len(fresh)
-                fresh.append(post)
-            entries[post.id] = post, row
-        merged = posting_order(post for post, _ in entries.values())
-        if merged == tuple(old.posts):
-            return 0
-        sources = np.array([entries[post.id][1] for post in merged])
-        new = self._finder.represent(fresh, self._finder.fast) if fresh else old.take([])
-        self._catalogue = old.merged(merged, new, sources)
-        if len(merged) >= 2 * self._fitted_on:  # doubling keeps the total cost of refits linear
-            vectors = self._catalogue.similarities["encoder"].rows
-            self._catalogue, self._fitted_on = self._finder.fit(merged, vectors), len(merged)
-        return len(fresh)
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """Those of `mark`, oldest first."""
+        with self._reading() as contents:
+            return contents.database.verdicts()
 
-    def search(self, text: str, k: int = 10) -> list[Match]:
-        """The best matches for a new post. Its first line is taken as the title."""
-        if len(text) > MAX_POST_CHARS:
-            raise too_long("The query")
-        title, _, body = text.encode(errors="replace").decode().strip().partition("\n")
-        query = Question("", clean_title(title), clean_body(body))
-        if not query.text or k < 1:
-            raise DupqError("Give a query with some text, and ask for one match or more.")
-        matches = self._best(self._finder.search(self._catalogue, query, k), k)
-        return [m for m in matches if self.threshold is None or m.score >= self.threshold]
+    @property
+    def learning(self) -> Learning:
+        """How many `links` and `verdicts` its weights were last learned from."""
+        with self._reading() as contents:
+            return contents.learning
 
-    def scan(self, top: int = 200) -> list[Pair]:
-        """The likeliest duplicate pairs, best first, from each post's best earlier matches."""
+    @property
+    def source(self) -> SourceOptions:
+        """How its export is read. Setting it is a change like any other."""
+        with self._reading() as contents:
+            return contents.source
+
+    @source.setter
+    def source(self, options: SourceOptions) -> None:
+        if options != self.source:
+            with self._changing() as contents:
+                self._contents = contents.changed(source=options)
+
+    def add(
+        self, posts: Forum | Iterable[Question], *, prune: bool = False, yes: bool = False
+    ) -> int:
+        """Add new posts and update known ones, by id. Returns how many were encoded.
+
+        Args:
+            posts: An empty field keeps its stored value, unless the post has it as `cleared`.
+            prune: Also remove the posts that `posts` lacks.
+            yes: Allow `prune` to remove over half of the index.
+        """
+        forum = _as_forum(posts)
+        with self._changing() as contents:
+            changed, encoded = changes.add(contents, forum, prune, yes)
+            if changed is not contents:
+                self._contents = upkeep.after_adding(changed, len(contents.stored))
+        if encoded >= _QUERIES_AT_ONCE:
+            upkeep.warn_about_script(contents.stored.reader.encoder, forum.questions)
+        return encoded
+
+    def remove(self, ids: str | Iterable[str]) -> int:
+        """Remove the posts with these ids, and erase their text. Returns how many there were."""
+        ids = [ids] if isinstance(ids, str) else list(ids)
+        with self._changing() as contents:
+            rows = changes.rows_of(contents, ids)
+            self._contents = upkeep.learn(changes.remove(contents, rows))
+        return len(rows)
+
+    def mark(self, post_id: str, other: str, duplicate: bool | None = True) -> None:
+        """Record a verdict, in place of any earlier one on these two posts.
+
+        Args:
+            post_id: The post that is judged.
+            other: The post that it is compared with.
+            duplicate: True if it duplicates `other`, False if they differ, and None to undo.
+        """
+        if duplicate not in (True, False, None):
+            raise DupqError("A verdict is True (duplicate), False (different) or None (undo).")
+        with self._changing() as contents:
+            self._contents = upkeep.learn(changes.mark(contents, post_id, other, duplicate))
+
+    def search(
+        self,
+        text: str | Question,
+        k: int = 10,
+        *,
+        open_only: bool = False,
+        where: Where | None = None,
+        min_probability: float = 0,
+    ) -> list[Match]:
+        """The best matches for a post, best first. Linked posts are one match.
+
+        Args:
+            text: A title, and on further lines a body. Or a post, whose date, author and
+                component then count too. One from `get` does not match itself.
+            k: How many matches.
+            open_only: Only posts that are not closed.
+            where: Only posts with these values, as in `{"component": "Dialog"}`. Of several
+                labels a post needs all, and of several other values any.
+            min_probability: Drop the matches below this.
+        """
+        options: dict[str, Any] = {"where": where, "min_probability": min_probability}
+        return next(self.search_each([text], k, open_only=open_only, **options))
+
+    def search_each(
+        self,
+        texts: Iterable[str | Question],
+        k: int = 10,
+        *,
+        open_only: bool = False,
+        where: Where | None = None,
+        min_probability: float = 0,
+    ) -> Iterator[list[Match]]:
+        """`search` for each of `texts`, in order. It is quicker, as they are encoded together."""
+        if k < 1:
+            raise DupqError("Ask for one match or more.")
+        self._check_probability(min_probability)
+        posts = list(map(queries.as_query, texts))
+        for start in range(0, len(posts), _QUERIES_AT_ONCE):
+            block = posts[start : start + _QUERIES_AT_ONCE]
+            reader = self._contents.stored.reader
+            batch = reader.read_queries(block)
+            for number, post in enumerate(block):
+                one = Batch(batch.posts[number : number + 1], batch.vectors[number : number + 1])
+                matches = None
+                while matches is None:
+                    with self._reading() as contents:
+                        row = queries.own_row(contents, post)
+                        passing = filters.passing(contents, open_only, where)
+                    if contents.stored.reader is not reader:  # the index was built again
+                        one = contents.stored.reader.read_queries([post])
+                    results = queries.find(contents, one, row, passing, k)
+                    with self._lock, index_folder.explained(self._folder):
+                        matches = queries.as_matches(contents, results)
+                if reranker := contents.ranker.reranker:
+                    matches = queries.reranked(reranker, post, matches)
+                yield [
+                    match for match in matches[:k] if (match.probability or 0) >= min_probability
+                ]
+
+    def scan(
+        self,
+        top: int = 200,
+        *,
+        since: date | None = None,
+        all_pairs: bool = False,
+        open_only: bool = False,
+        where: Where | None = None,
+        min_probability: float = 0,
+    ) -> list[Pair]:
+        """The likeliest duplicate pairs, from each post's best earlier matches.
+
+        Those that need a decision come first. The others follow where `top` leaves room.
+
+        Args:
+            top: How many pairs.
+            since: Only pairs whose newer post is from this date or later.
+            all_pairs: Rank all pairs together, whether they need a decision or not.
+            open_only: As in `search`, for both posts.
+            where: As in `search`, for both posts.
+            min_probability: As in `search`.
+        """
         if top < 1:
             raise DupqError("Ask for one pair or more.")
-        groups = DisjointSet(post.id for post in self._catalogue.posts)
-        ranked = sorted(self._pairs(), key=lambda pair: -pair.score)
-        # Better pairs may link the two already: n copies need only n - 1 rows.
-        linking = (pair for pair in ranked if groups.merge(pair.newer.id, pair.older.id))
-        return list(islice(linking, top))
+        self._check_probability(min_probability)
+        with self._reading() as contents:
+            passing = filters.passing(contents, open_only, where)
+        timeline = contents.stored.timeline
+        wanted = timeline.matchable if passing is None else timeline.matchable & passing
+        newer = wanted if since is None else _posted_since(contents, since)
+        scan = Scan(contents.ranker, contents.labels, wanted, newer, all_pairs, min_probability)
+        found = scan.best(top)
+        with self._lock, index_folder.explained(self._folder), contents.database.transaction():
+            sides = [(contents.post(pair.newer), contents.post(pair.older)) for pair in found]
+        # A post that was changed during the scan is gone from it.
+        pairs = [
+            Pair(a, b, *pair[2:]) for (a, b), pair in zip(sides, found, strict=True) if a and b
+        ]
+        reranker = contents.ranker.reranker
+        return queries.reranked_pairs(reranker, pairs, all_pairs) if reranker else pairs
 
-    def _pairs(self) -> Iterator[Pair]:
-        catalogue, size = self._catalogue, max(8, _SCAN_SCORES // len(self))
-        for start in progress(range(1, len(self), size), "Scanning"):
-            positions = list(range(start, min(start + size, len(self))))
-            posts = [catalogue.posts[position] for position in positions]
-            earlier = np.arange(len(self)) < np.array(positions)[:, None]
-            # The other views tell which match is the original, not whether there is a match.
-            rows = catalogue.take(positions)
-            block = self._finder.scores(catalogue, posts, rows, positions, earlier, TEXT_VIEWS)
-            for post, scores in zip(posts, block, strict=True):
-                yield from (Pair(post, *match) for match in self._best(scores, _SCAN_MATCHES))
-
-    def _best(self, scores: np.ndarray, k: int) -> list[Match]:
-        best = np.flatnonzero(scores > -np.inf)
-        if len(best) > k:
-            best = best[np.argpartition(-scores[best], k)[:k]]
-        best = best[np.lexsort((best, -scores[best]))]
-        return [Match(self._catalogue.posts[i], float(scores[i])) for i in best.tolist()]
+    def _check_probability(self, least: float) -> None:
+        ranker = self._contents.ranker
+        if not 0 <= least <= 1:
+            raise DupqError("A probability is from 0 to 1.")
+        if least and (ranker.second_stage is None or ranker.reranker is not None):
+            raise DupqError(
+                "This index gives no probabilities: it is of an earlier release, a FAQ or reranked "
+                "by MAN. Leave out --min-probability, or build it again with `dupq index`."
+            )
 
 
-def _checked(posts: Forum | Iterable[Question]) -> tuple[Question, ...]:
-    return (posts if isinstance(posts, Forum) else Forum.build("to index", posts)).questions
+def _as_forum(posts: Forum | Iterable[Question]) -> Forum:
+    forum = posts if isinstance(posts, Forum) else Forum.build("to index", posts)
+    return replace(forum, questions=tuple(map(queries.encodable, forum.questions)))
+
+
+def _posted_since(contents: Contents, since: date) -> np.ndarray:
+    moment = since if isinstance(since, datetime) else datetime(since.year, since.month, since.day)
+    if moment.tzinfo is not None:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    timeline = contents.stored.timeline
+    if len(timeline.order) and timeline.times[-1] == days(datetime.min):
+        raise DupqError("The index's posts have no dates. Leave out --since, or export the dates.")
+    return timeline.entries["time"] >= days(moment)

@@ -1,8 +1,8 @@
-"""Fit the views to a forum, and score queries with their fusion."""
+"""The finder's settings. Fitting them to a forum gives a ranker, and changes nothing else."""
 
-import copy
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,35 +10,48 @@ import numpy as np
 import torch
 
 from lightning_dupq import MINILM
-from lightning_dupq.corpus import Forum, Question, RankingTask
+from lightning_dupq.corpus import Question, RankingTask
 from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation import Scorer
 from lightning_dupq.models.finder import title_body
-from lightning_dupq.models.finder.catalogue import VIEWS, Catalogue
-from lightning_dupq.models.finder.fusion import SHIPPED, Examples, Fusion
-from lightning_dupq.models.finder.networks import Networks
-from lightning_dupq.models.finder.similarities import Rows, character_counts, word_counts
+from lightning_dupq.models.finder.adapters import encoder_of, start_encoder
+from lightning_dupq.models.finder.export import exported
+from lightning_dupq.models.finder.fitting import fit_catalogue
+from lightning_dupq.models.finder.networks import load_networks
 from lightning_dupq.models.reranking import rerank
 from lightning_dupq.nn.encoders import Transformer
-from lightning_dupq.nn.encoders.encoding import cached_vectors
-from lightning_dupq.nn.encoders.int8 import Int8, require_onnx_runtime
+from lightning_dupq.nn.encoders.encoding import best_device
+from lightning_dupq.retrieval.catalogue import Catalogue, Reader
+from lightning_dupq.retrieval.encoders.base import TextEncoder
+from lightning_dupq.retrieval.faq import COSINE_ALONE, FaqRanker
+from lightning_dupq.retrieval.fusion import SHIPPED, Fusion
+from lightning_dupq.retrieval.groups import NO_LINKS, Groups
+from lightning_dupq.retrieval.ranker import RERANK_DEPTH, Ranker
+from lightning_dupq.retrieval.timeline import places_in_order
+from lightning_dupq.retrieval.views import FIRST_STAGE_VIEWS, VIEWS
+from lightning_dupq.retrieval.views.base import Queries
+from lightning_dupq.retrieval.views.encoder import CosineView
+from lightning_dupq.text.boilerplate import Boilerplate
 
 log = logging.getLogger(__name__)
 
-RERANK_DEPTH = 20
-_SHORTLIST = 1000
-
 
 class Finder:
-    """Ranks a forum's posts without its labels. See docs/dupq.md for the views.
+    """Ranks a forum's posts. docs/ranking.md describes the views.
 
-    `model` is a Hugging Face encoder or one of our checkpoints. `without` leaves views out.
-    A triggering checkpoint ranks by its own cosine alone, which its threshold was chosen for.
+    Args:
+        model: A Hugging Face encoder's name or folder, or one of our checkpoints. A MAN
+            checkpoint reranks the best matches, and a triggering one makes the index a FAQ.
+        fast: Encode posts in int8.
+        tune: Also train the encoder's top layers on the forum's titles and bodies.
+        fusion: A file from `dupq learn-fusion`, in place of the shipped weights.
+        without: The names of views to leave out.
+        seed: For the training that fitting does.
     """
 
     def __init__(
         self,
-        model: str | Path | Networks = MINILM,
+        model: str | Path = MINILM,
         *,
         fast: bool = False,
         tune: bool = False,
@@ -48,132 +61,92 @@ class Finder:
     ) -> None:
         if unknown := sorted(set(without) - set(VIEWS)):
             raise DupqError(f"Unknown view {unknown[0]!r}. The views are {', '.join(VIEWS)}.")
-        if fast:
-            require_onnx_runtime()
+        self.name, self.fast, self.tune = str(model), fast, tune
+        self.without, self.seed = tuple(without), seed
         self.fusion = fusion if isinstance(fusion, Fusion) else Fusion.load(fusion or SHIPPED)
+        if self.fusion.second_stage is None:  # a file of format 1
+            self.fusion = replace(self.fusion, second_stage=Fusion.load(SHIPPED).second_stage)
         self.fusion_file = str(fusion) if isinstance(fusion, str | Path) else None
-        self.networks = model if isinstance(model, Networks) else Networks.named(model)
-        self.name = "stored" if isinstance(model, Networks) else str(model)
-        self.fast, self.tune, self.without, self.seed = fast, tune, list(without), seed
-        if (fast or tune) and not isinstance(self.networks.encoder, Transformer):
+        encoder, self._reranker, self._threshold = load_networks(model)
+        if (fast or tune) and not isinstance(encoder, Transformer):
             raise DupqError("--fast and --tune are for Transformer encoders. Leave them out.")
-        if tune and self.networks.threshold is not None:
+        if tune and self._threshold is not None:
             raise DupqError("Tuning would undo this checkpoint's threshold. Leave out --tune.")
         if self.fusion_file and self.fusion.encoder != self.name:
             log.warning("%s was learned with %s, not %s.", fusion, self.fusion.encoder, self.name)
-        self._untuned = self.networks.encoder
-        self._views_used: list[str] = []
+        self.encoder = start_encoder(exported(encoder, fast))
+        self._views_scored: list[str] = []  # only for `protocol`
 
-    def fit(
-        self, posts: Sequence[Question], vectors: np.ndarray | None = None, cache: bool = False
-    ) -> Catalogue:
-        """Adapt to these posts, in posting order. `vectors` spares encoding them again."""
-        networks = self.networks
-        if networks.threshold is None and "title_body" not in self.without:
-            networks.title_body = title_body.learn_bag_of_words(posts, self.seed)
-        rows = self._cheap_rows(posts)
-        if self.tune and vectors is None:
-            networks.encoder = self._untuned  # each forum starts afresh
-            if isinstance(networks.encoder, Transformer) and "title_body" in rows:
-                networks.encoder = copy.deepcopy(networks.encoder)
-                title_body.tune(networks.encoder, posts, rows["title_body"], self.seed)
-            else:
-                log.warning("Not tuning: that needs %d posts with a body.", title_body.MIN_PAIRS)
-        rows["encoder"] = self._encode(posts, self.fast, cache) if vectors is None else vectors
-        catalogue = Catalogue(posts, rows)
-        if networks.threshold is None:
-            catalogue.measure_chronology()
-        return catalogue
+    def fit(self, posts: Sequence[Question]) -> Ranker:
+        """A ranker of these posts, which are in posting order. It knows no links yet."""
+        places = places_in_order(posts)
+        if self._threshold is not None:
+            reader = Reader(self.encoder, self.fast)
+            catalogue = Catalogue.build(reader, [CosineView()], reader.read(posts), places)
+            groups = Groups(NO_LINKS, catalogue.timeline)
+            return FaqRanker(catalogue, groups, COSINE_ALONE, answers_from=self._threshold)
+        reader = Reader(self.encoder, self.fast, Boilerplate.learn(posts))
+        if self.tune:
+            reader = replace(reader, encoder=self._tuned(reader.strip(posts)))
+        catalogue = fit_catalogue(reader, reader.read(posts), places, self.without, self.seed)
+        groups = Groups(NO_LINKS, catalogue.timeline)
+        return Ranker(catalogue, groups, self.fusion, None, self.without, self._reranker)
 
-    def represent(self, posts: Sequence[Question], fast: bool = False) -> dict[str, Rows]:
-        """Rows for new posts or queries, in every text view."""
-        return self._cheap_rows(posts) | {"encoder": self._encode(posts, fast)}
-
-    def _cheap_rows(self, posts: Sequence[Question]) -> dict[str, Rows]:
-        if self.networks.threshold is not None:
-            return {}
-        rows = {"words": word_counts(posts), "characters": character_counts(posts)}
-        if self.networks.title_body is not None:
-            rows["title_body"] = self.networks.title_body.embed(posts).numpy()
-        return rows
-
-    def _encode(self, posts: Sequence[Question], fast: bool, cache: bool = False) -> np.ndarray:
-        encoder = self.networks.encoder
-        if fast and isinstance(encoder, Transformer) and encoder.device.type == "cpu":
-            encoder = Int8(encoder)
-        return (cached_vectors(encoder, posts) if cache else encoder.embed(posts)).cpu().numpy()
-
-    def views(self, catalogue: Catalogue) -> list[str]:
-        return [view for view in VIEWS if view in catalogue.views and view not in self.without]
-
-    def scores(
-        self,
-        catalogue: Catalogue,
-        queries: Sequence[Question],
-        rows: Mapping[str, Rows],
-        positions: Sequence[int],
-        allowed: np.ndarray,
-        only: Collection[str] = VIEWS,
-    ) -> np.ndarray:
-        """[queries, posts], with -inf where a post is not `allowed`."""
-        if self.networks.threshold is not None:
-            scores = rows["encoder"] @ catalogue.similarities["encoder"].rows.T
-        else:
-            views = [view for view in self.views(catalogue) if view in only]
-            scores = catalogue.scores(rows, positions, self.fusion.weights(views))
-        scores[~allowed] = -np.inf
-        return self._reranked(scores, queries, catalogue)
-
-    def search(self, catalogue: Catalogue, query: Question, k: int) -> np.ndarray:
-        """A new post's score against each post. Those far below the best `k` may get -inf."""
-        rows, count, shortlist = self.represent([query]), len(catalogue.posts), _SHORTLIST + 10 * k
-        if count < 40 * shortlist or self.networks.threshold is not None:
-            return self.scores(catalogue, [query], rows, [count], np.ones((1, count), bool))[0]
-        scores = catalogue.best_scores(rows, self.fusion.weights(self.views(catalogue)), shortlist)
-        return self._reranked(scores, [query], catalogue)[0]
-
-    def _reranked(
-        self, scores: np.ndarray, queries: Sequence[Question], catalogue: Catalogue
-    ) -> np.ndarray:
-        if reranker := self.networks.reranker:
-            for line, query in zip(scores, queries, strict=True):
-                line[:] = rerank(line, query, catalogue.posts, reranker.score_pairs, RERANK_DEPTH)
-        return scores
+    def _tuned(self, posts: Sequence[Question]) -> TextEncoder:
+        # The bag of words says which posts are alike, and so belong in one batch.
+        if (bag := title_body.learn_bag_of_words(posts, self.seed)) is None:
+            log.warning("Not tuning: that needs %d posts with a body.", title_body.MIN_PAIRS)
+            return self.encoder
+        encoder = encoder_of(self.encoder.network).to(best_device())
+        assert isinstance(encoder, Transformer)
+        title_body.tune(encoder, posts, bag.embed(posts).cpu().numpy(), self.seed)
+        return start_encoder(exported(encoder.cpu(), self.fast))
 
     def scorer(self, task: RankingTask) -> Scorer:
-        catalogue = self.fit(task.candidates, cache=True)
-        self._views_used = self.views(catalogue)
-        count = len(task.candidates)
+        """The first stage's scores, from the posts' ids, texts and dates alone."""
+        ranker = self.fit(text_only(task.candidates))
+        self._views_scored = [view for view in ranker.views if view in FIRST_STAGE_VIEWS]
 
         def score(rows: Sequence[int]) -> torch.Tensor:
-            queries = [task.queries[row] for row in rows]
-            own = [task.selves[row] if task.selves else -1 for row in rows]
-            if min(own) >= 0:
-                represented = catalogue.take(own)
-            else:
-                represented = self.represent(queries)
-                own = [task.limits[row] if task.limits else count for row in rows]
-            return torch.from_numpy(
-                self.scores(catalogue, queries, represented, own, task.allowed(rows))
-            )
+            scores = ranker.first_stage(_queries(ranker.catalogue, task, rows))
+            scores[~task.allowed(rows)] = -np.inf
+            if reranker := ranker.reranker:
+                for line, row in zip(scores, rows, strict=True):
+                    line[:] = rerank(
+                        line,
+                        task.queries[row],
+                        task.candidates,
+                        lambda pairs: torch.from_numpy(reranker.score(pairs)),
+                        RERANK_DEPTH,
+                    )
+            return torch.from_numpy(scores)
 
         return score
 
-    def examples(self, forum: Forum) -> Examples:
-        """What `Fusion.learn` needs from one labelled forum."""
-        task = forum.task("all")
-        if not task.queries or forum.query_only:
-            raise DupqError(f"{forum.name} has no duplicate links between its posts. Leave it out.")
-        return Examples.collect(self.fit(task.candidates, cache=True), task)
-
     def protocol(self) -> dict[str, Any]:
-        reranks = self.networks.reranker is not None
+        """What `result.json` says about this finder."""
         return {
             "model": self.name,
             "fast": self.fast,
             "tune": self.tune,
             "fusion": self.fusion_file,
-            "views": self._views_used,
+            "views": self._views_scored,
             "fusion_learned_on": self.fusion.learned_on,
-            "scored": f"top {RERANK_DEPTH} reranked" if reranks else "all candidates",
+            "scored": f"top {RERANK_DEPTH} reranked" if self._reranker else "all candidates",
         }
+
+
+def text_only(posts: Sequence[Question]) -> list[Question]:
+    """Without the fields that could give a label away."""
+    return [Question(post.id, post.title, post.body, post.date) for post in posts]
+
+
+def _queries(catalogue: Catalogue, task: RankingTask, rows: Sequence[int]) -> Queries:
+    own = np.array([task.selves[row] if task.selves else -1 for row in rows])
+    if own.min() >= 0:
+        return catalogue.stored_queries(own)
+    batch = catalogue.reader.read_queries(text_only([task.queries[row] for row in rows]))
+    positions = [task.limits[row] if task.limits else len(catalogue) for row in rows]
+    represented = {name: view.represent(batch) for name, view in catalogue.views.items()}
+    column = np.array(positions, np.float32)[:, None]
+    return Queries(represented, column, np.full_like(column, np.nan))

@@ -1,133 +1,86 @@
-"""The weights that add a catalogue's features up, and how they are learned from labelled forums."""
+"""`dupq learn-fusion`: learn both stages' weights from labelled forums."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from itertools import combinations
-from pathlib import Path
-from typing import TypedDict
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import logsumexp
 
-from lightning_dupq.corpus import RankingTask
+from lightning_dupq.corpus import Forum
 from lightning_dupq.errors import DupqError
-from lightning_dupq.models.finder.catalogue import TEXT_VIEWS, VIEWS, Catalogue, view_of
-from lightning_dupq.progress import progress
-from lightning_dupq.storage import read_versioned_json, write_json
+from lightning_dupq.models.finder.finder import Finder, text_only
+from lightning_dupq.models.finder.first_stage import FirstStageExamples, learn_weight_sets
+from lightning_dupq.models.finder.replay import Replay
+from lightning_dupq.retrieval import learning, probability
+from lightning_dupq.retrieval.examples import Examples
+from lightning_dupq.retrieval.fusion import Fusion, Linear, SecondStage, WeightSet
+from lightning_dupq.retrieval.views import TEXT_VIEWS
 
-FUSION_FORMAT = 1
-SHIPPED = Path(__file__).with_name("fusion.json")
-_OPTIONAL_VIEWS = ("title_body", "novelty", "order")
-_NEAREST, _RANDOM = 200, 100
-_L2 = 1e-4
-
-
-@dataclass(frozen=True)
-class Examples:
-    """One forum's queries, each with its originals, its nearest posts and some random ones."""
-
-    forum: str
-    features: Mapping[str, np.ndarray]  # [queries, shortlist] each
-    targets: np.ndarray  # the same shape; a row sums to 1
-    log_counts: np.ndarray  # the same shape: how many posts an entry stands for
-
-    @classmethod
-    def collect(cls, catalogue: Catalogue, task: RankingTask) -> "Examples":
-        rng, picked, targets, counts = np.random.default_rng(0), [], [], []
-        width = min(_NEAREST + _RANDOM, len(catalogue.posts) - 1)
-        nearest = min(_NEAREST, width)
-        others = len(catalogue.posts) - 1 - nearest
-        for start in progress(range(0, len(task.queries), 64), f"Ranking {task.name}"):
-            positions = list(task.selves or ())[start : start + 64]
-            features = dict(catalogue.features(catalogue.take(positions), positions))
-            closeness = np.sum([features[view] for view in catalogue.similarities], axis=0)
-            for line, own in enumerate(positions):
-                relevant = list(task.relevant[start + line])
-                closeness[line, relevant], closeness[line, own] = np.inf, -np.inf
-                order = np.argpartition(-closeness[line], [nearest - 1, len(catalogue.posts) - 1])
-                drawn = rng.choice(order[nearest:-1], width - nearest, replace=False)
-                columns = np.concatenate([order[:nearest], drawn])
-                picked.append({name: values[line, columns] for name, values in features.items()})
-                right = np.isin(columns, relevant)
-                targets.append(right / right.sum())
-                counts.append([1] * nearest + [others / max(len(drawn), 1)] * len(drawn))
-        absent = np.zeros(width, "f4")  # the last post has no later ones
-        stacked = {name: np.stack([row.get(name, absent) for row in picked]) for name in picked[0]}
-        return cls(task.name, stacked, np.array(targets, "f4"), np.log(counts, dtype="f4"))
+# The first stage weighs these, differently where a view drops out. Only an index that learns from
+# its own links gives them further weight.
+_FIRST_STAGE_ONLY = (*TEXT_VIEWS, "novelty")
+_UNLEARNED = SecondStage(Linear({"first_stage": 15.0}, {}), Linear({}, {}))
+_RANKING_RIDGE, _CALIBRATION_RIDGE = 3.0, 10.0
+_TYPICAL_QUERIES, _MIN_SCALE = 500, 0.1
 
 
-def fit_weights(forums: Sequence[Examples], without: Collection[str] = ()) -> dict[str, float]:
-    """Maximise the softmax likelihood of the originals among all posts.
-
-    A forum weighs as the root of its queries: large ones say more, without drowning the small.
-    """
-    names = sorted({n for forum in forums for n in forum.features if view_of(n) not in without})
-    tables = [
-        np.stack([f.features.get(name, np.zeros_like(f.targets)) for name in names], axis=-1)
-        for f in forums
-    ]
-    total = sum(len(forum.targets) ** 0.5 for forum in forums)
-    scales = (
-        np.mean([table.std((0, 1)) for table in tables], axis=0) + 1e-6
-    )  # for quick convergence
-
-    def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = _L2 * scaled @ scaled, 2 * _L2 * scaled
-        for forum, table in zip(forums, tables, strict=True):
-            flat, share = table.reshape(-1, len(names)), len(table) ** -0.5 / total
-            scores = (flat @ (scaled / scales).astype("f4")).reshape(forum.targets.shape)
-            log_chances = scores + forum.log_counts
-            log_chances -= logsumexp(log_chances, axis=1, keepdims=True)
-            value -= share * (forum.targets * log_chances).sum(dtype=float)
-            gradient += share * ((np.exp(log_chances) - forum.targets).ravel() @ flat) / scales
-        return value, gradient
-
-    # Being alike, or new, must never count against a post.
-    bounds = [(0 if name in VIEWS else None, None) for name in names]
-    fitted = minimize(loss, np.zeros(len(names)), jac=True, bounds=bounds, tol=1e-6).x / scales
-    return {name: round(float(weight), 3) for name, weight in zip(names, fitted, strict=True)}
+class ForumExamples(NamedTuple):
+    first: FirstStageExamples
+    second: Examples
 
 
-class WeightSet(TypedDict):
-    without: list[str]
-    weights: dict[str, float]
+def forum_examples(finder: Finder, forum: Forum) -> ForumExamples:
+    """What `learn` needs from one forum. It keeps nothing of `finder`'s weights but shortlists."""
+    if not forum.task("earlier").queries or forum.query_only:
+        raise DupqError(f"{forum.name} has no link from a post to an earlier one. Leave it out.")
+    first = FirstStageExamples.collect(finder.fit(text_only(forum.questions)), forum.task("all"))
+    finder = copy.copy(finder)
+    finder.fusion = replace(finder.fusion, second_stage=_UNLEARNED)
+    second = Replay(finder, forum).examples()
+    assert second is not None
+    return ForumExamples(first, second)
 
 
-@dataclass(frozen=True)
-class Fusion:
-    """One set of weights for each combination of views that can drop out."""
+def learn(forums: Sequence[ForumExamples], encoder: str) -> Fusion:
+    weight_sets = learn_weight_sets([forum.first for forum in forums])
+    second = [_with_first_stage(forum.second, weight_sets) for forum in forums]
+    return Fusion(
+        [forum.first.forum for forum in forums], encoder, weight_sets, _second_stage(second)
+    )
 
-    learned_on: list[str]
-    encoder: str
-    weight_sets: list[WeightSet]
 
-    @classmethod
-    def learn(cls, forums: Sequence[Examples], encoder: str) -> "Fusion":
-        sizes = range(len(_OPTIONAL_VIEWS) + 1)
-        dropped = [list(views) for size in sizes for views in combinations(_OPTIONAL_VIEWS, size)]
-        weight_sets = [WeightSet(without=d, weights=fit_weights(forums, d)) for d in dropped]
-        return cls([forum.forum for forum in forums], encoder, weight_sets)
+def _with_first_stage(examples: Examples, weight_sets: list[WeightSet]) -> Examples:
+    """With the two features that sum up the first stage computed from these weights."""
+    names, table = examples.names, examples.table.copy()
+    fusion = Fusion([], "", weight_sets)
+    # A view that had not been fitted yet when a post arrived has only zeros in its example.
+    views = [name.partition(".")[0] for name in names]
+    patterns, lines = np.unique(table.any(1), axis=0, return_inverse=True)
+    for number, pattern in enumerate(patterns):
+        weights = fusion.weights({view for view, used in zip(views, pattern, strict=True) if used})
+        first = np.array([weights.get(name, 0) for name in names], np.float32)
+        chosen = lines.ravel() == number
+        table[chosen, :, names.index("first_stage")] = examples.table[chosen] @ first
+        text = first * np.isin(names, TEXT_VIEWS)
+        table[chosen, :, names.index("text")] = examples.table[chosen] @ text
+    return replace(examples, table=table)
 
-    def weights(self, views: Collection[str]) -> dict[str, float]:
-        """Scaled so that the text views' weights sum to 1: a score reads like a cosine."""
-        # By the file's own lists, so that it still serves when a later release adds a view.
-        usable = (entry for entry in self.weight_sets if not set(entry["without"]) & set(views))
-        weights = max(usable, key=lambda entry: len(entry["without"]))["weights"]
-        kept = {name: weight for name, weight in weights.items() if view_of(name) in views}
-        text = sum(w for name, w in kept.items() if name in TEXT_VIEWS)
-        return {name: weight / (abs(text) or 1) for name, weight in kept.items()}
 
-    def save(self, path: Path) -> None:
-        write_json(path, {"format_version": FUSION_FORMAT, **asdict(self)})
-
-    @classmethod
-    def load(cls, path: str | Path) -> "Fusion":
-        fix = "Make one with `dupq learn-fusion`."
-        content = read_versioned_json(Path(path), FUSION_FORMAT, fix)
-        try:
-            fusion = cls(content["learned_on"], content["encoder"], content["weight_sets"])
-            fusion.weights(VIEWS)
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise DupqError(f"{path} holds no fusion weights. {fix}") from error
-        return fusion
+def _second_stage(forums: Sequence[Examples]) -> SecondStage:
+    every = list(dict.fromkeys(name for forum in forums for name in forum.names))
+    spreads = [learning.columns_of(f.table[f.present], f.names, every).std(0) for f in forums]
+    scales = np.max(spreads, axis=0).clip(_MIN_SCALE).tolist()
+    scale_of = {name: round(scale, 3) for name, scale in zip(every, scales, strict=True)}
+    # As in the first stage, a forum counts as the square root of its queries.
+    shares = [(_TYPICAL_QUERIES / max(1, f.original.any(1).sum())) ** 0.5 for f in forums]
+    names = [name for name in every if name not in _FIRST_STAGE_ONLY]
+    losses = [learning.ranking_loss(f, names, w) for f, w in zip(forums, shares, strict=True)]
+    start = Linear(_UNLEARNED.ranking.weights, scale_of)
+    ranking = learning.minimize(losses, names, start, _RANKING_RIDGE)
+    names, losses = [*names, *probability.SCALES], []
+    for forum, share in zip(forums, shares, strict=True):
+        features, right, counts = learning.calibration_entries(forum, ranking, names)
+        losses.append(learning.calibration_loss(features, right, share * counts))
+    start = Linear({}, scale_of | probability.SCALES)
+    return SecondStage(ranking, learning.minimize(losses, names, start, _CALIBRATION_RIDGE))

@@ -1,0 +1,84 @@
+"""Torch modules for the answering half: as stored networks, and behind its interfaces."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_dupq.corpus import Question
+from lightning_dupq.models.base import restore
+from lightning_dupq.models.man import MAN
+from lightning_dupq.nn.encoders import Encoder
+from lightning_dupq.nn.encoders.encoding import best_device
+from lightning_dupq.nn.parts import Part, describe, rebuild
+from lightning_dupq.retrieval.arrays import Network
+from lightning_dupq.retrieval.encoders.base import Reranker, TextEncoder
+from lightning_dupq.retrieval.encoders.transformer import OnnxTransformer
+
+
+def network_of(module: Part) -> Network:
+    state = module.state_dict()
+    tensors = {k: v.cpu().clone().numpy() for k, v in state.items() if isinstance(v, Tensor)}
+    rest = {key: value for key, value in state.items() if key not in tensors}
+    return Network({"description": describe(module), "state": rest}, tensors)
+
+
+def _state_of(network: Network) -> dict[str, Any]:
+    tensors = {k: torch.tensor(v) for k, v in network.tensors.items() if not k.startswith("onnx.")}
+    return network.header["state"] | tensors
+
+
+def encoder_of(network: Network) -> Encoder:
+    """The torch encoder again, on the CPU and in eval mode."""
+    encoder = rebuild(network.header["description"])
+    assert isinstance(encoder, Encoder)
+    encoder.load_state_dict(_state_of(network))
+    return encoder.eval()
+
+
+class TorchEncoder(TextEncoder):
+    """For what ONNX Runtime does not run here: our own word encoders, and any encoder on a GPU."""
+
+    def __init__(self, network: Network) -> None:
+        self.network, self._encoder = network, encoder_of(network).to(best_device())
+        self.dim = self._encoder.dim
+        # It knows which texts a Transformer cannot read, and starts no session until it encodes.
+        self._twin = OnnxTransformer(network) if "onnx" in network.header else None
+
+    def encode(self, posts: Sequence[Question], fast: bool = False) -> np.ndarray:
+        return self._encoder.embed(posts).cpu().numpy()
+
+    def identity(self, fast: bool) -> str:
+        return self._identity
+
+    @cached_property
+    def _identity(self) -> str:
+        return self._encoder.identity()
+
+    def unreadable(self, posts: Sequence[Question]) -> np.ndarray:
+        return self._twin.unreadable(posts) if self._twin else super().unreadable(posts)
+
+    def poorly_read(self, posts: Sequence[Question]) -> np.ndarray:
+        return self._twin.poorly_read(posts) if self._twin else super().poorly_read(posts)
+
+
+def start_encoder(network: Network) -> TextEncoder:
+    """On a GPU if there is one, else on ONNX Runtime if the network can be."""
+    if "onnx" in network.header and best_device() == "cpu":
+        return OnnxTransformer(network)
+    return TorchEncoder(network)
+
+
+class TorchReranker(Reranker):
+    """A MAN checkpoint, without its private encoders."""
+
+    def __init__(self, network: Network) -> None:
+        model = restore(network.header["description"], _state_of(network))
+        assert isinstance(model, MAN)
+        self.network, self._model = network, model.to(best_device())
+
+    def score(self, pairs: Sequence[tuple[Question, Question]]) -> np.ndarray:
+        return self._model.score_pairs(pairs).float().cpu().numpy()

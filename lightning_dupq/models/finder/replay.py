@@ -1,0 +1,115 @@
+"""Live through a forum's history: each post is a query at the moment when it was posted.
+
+As in an index that is kept up with `add`, the views are fitted again whenever the posts have
+doubled, and the weights whenever the links have grown, each from what was there by then.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lightning_dupq.corpus import Forum
+from lightning_dupq.errors import DupqError
+from lightning_dupq.models.finder.finder import Finder
+from lightning_dupq.models.finder.fitting import refit_catalogue
+from lightning_dupq.retrieval.examples import Example, Examples, stride
+from lightning_dupq.retrieval.groups import NO_LINKS, Groups
+from lightning_dupq.retrieval.history import known_from, rank_as_posted
+from lightning_dupq.retrieval.learning import refit
+from lightning_dupq.retrieval.lessons import Labels, choose_examples, is_due
+from lightning_dupq.retrieval.ranker import Ranker, Scored
+from lightning_dupq.retrieval.timeline import Timeline, entries, places_in_order
+
+
+class Step(NamedTuple):
+    """One post's search. Rows are positions in the forum's posting order."""
+
+    position: int
+    ranker: Ranker
+    scored: Scored
+
+
+class Replay:
+    """The history of `forum`, as `finder` would have met it.
+
+    Attributes:
+        links: [links, 2]: all of them, as positions.
+        known: For each link, the position from which it is known.
+    """
+
+    def __init__(self, finder: Finder, forum: Forum) -> None:
+        if forum.query_only:
+            raise DupqError(
+                f"{forum.name} keeps its queries apart, so it has no history to replay."
+            )
+        self._finder = finder
+        # A status is as of the export. Only the closing date says since when a post was closed.
+        self._posts = [replace(post, status="") for post in forum.questions]
+        self._places = places_in_order(self._posts)
+        self.timeline = Timeline.of(entries(self._posts, self._places))
+        positions = {post.id: position for position, post in enumerate(self._posts)}
+        pairs = [(positions[duplicate], positions[original]) for duplicate, original in forum.links]
+        self.links = np.array(pairs, np.int64).reshape(-1, 2)
+        self.known = known_from(self.links, self.timeline)
+        self._linked = set(self.links.max(1, initial=0).tolist())
+        self._examples: dict[int, Example] = {}
+
+    def steps(self) -> Iterator[Step]:
+        """Every post but the first, with weights that learn from the links as they come."""
+        learned, learned_from = None, 0
+        known_by = np.sort(self.known).searchsorted(np.arange(len(self._posts)), "right")
+        for ranker, positions in self._growth():
+            shipped = ranker.fusion.second_stage
+            for run in np.split(positions, np.flatnonzero(np.diff(known_by[positions])) + 1):
+                if shipped and is_due(known_by[run[0]], learned_from):
+                    learned_from, examples = known_by[run[0]], self._examples_at(run[0])
+                    learned = examples and refit(shipped, examples)
+                yield from self._rank(replace(ranker, learned=learned), run.tolist())
+
+    def examples(self) -> Examples | None:
+        """What there is to learn from once the whole history has passed."""
+        for ranker, positions in self._growth():
+            for _ in self._rank(ranker, list(filter(self._is_kept, positions.tolist()))):
+                pass
+        return self._choose(len(self._posts), self.links)
+
+    def _growth(self) -> Iterator[tuple[Ranker, np.ndarray]]:
+        """Rankers, each with the rows of the next few posts, which have had no part in fitting."""
+        finder, posts = self._finder, self._posts
+        ranker, done, fitted_on = finder.fit(posts[:1]), 1, 1
+        if ranker.threshold is not None or ranker.reranker is not None:
+            raise DupqError("Replay is for encoders. Score this checkpoint with `dupq evaluate`.")
+        catalogue = ranker.catalogue
+        while done < len(posts):
+            if done >= 2 * fitted_on:
+                catalogue = refit_catalogue(catalogue, posts[:done], finder.without, finder.seed)
+                fitted_on = done
+            else:
+                catalogue = catalogue.compacted()
+            stop = min(done + max(1, done // 8), 2 * fitted_on, len(posts))
+            batch = catalogue.reader.read(posts[done:stop])
+            catalogue = catalogue.added(batch, self._places[done:stop])
+            yield replace(ranker, catalogue=catalogue), np.arange(done, stop)
+            done = stop
+
+    def _rank(self, ranker: Ranker, positions: Sequence[int]) -> Iterator[Step]:
+        for step in map(Step._make, rank_as_posted(ranker, positions, self.links, self.known)):
+            if self._is_kept(step.position):
+                self._examples[step.position] = Example.of(step.position, step.scored)
+            yield step
+
+    def _is_kept(self, position: int) -> bool:
+        """Whether learning may ask for this post's example. Keeping all would take gigabytes."""
+        return position in self._linked or position % stride(position) == 0
+
+    def _examples_at(self, position: int) -> Examples | None:
+        return self._choose(position, self.links[self.known <= position])
+
+    def _choose(self, posts: int, links: np.ndarray) -> Examples | None:
+        def look_up(positions: Sequence[int]) -> list[Example]:
+            return [self._examples[position] for position in positions if position]
+
+        labels = Labels(Groups(links, self.timeline), len(links), NO_LINKS)
+        return choose_examples(self.timeline, posts, labels, look_up)

@@ -1,0 +1,1 @@
+"""The half that answers: encoders, views and the fitted ranker. Nothing here imports torch."""

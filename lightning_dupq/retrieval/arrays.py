@@ -1,0 +1,81 @@
+"""Named arrays in a safetensors file, which is memory-mapped rather than read."""
+
+import json
+import mmap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Arrays = Mapping[str, np.ndarray]
+
+_TYPES = {
+    "F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "I16": "<i2",
+    "I8": "i1", "U64": "<u8", "U32": "<u4", "U16": "<u2", "U8": "u1", "BOOL": "?",
+}  # fmt: skip
+_TYPE_NAMES = {np.dtype(code): name for name, code in _TYPES.items()}
+
+
+def prefixed(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    """The opposite of `prefixed`."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
+
+
+def write_arrays(path: Path, arrays: Arrays, metadata: Mapping[str, str] | None = None) -> None:
+    """Array by array: the safetensors library would first copy them all into memory."""
+    names = sorted(arrays, key=lambda name: (-arrays[name].itemsize, name))  # keeps them aligned
+    header: dict[str, Any] = {"__metadata__": dict(metadata or {})}
+    end = 0
+    for name in names:
+        array = arrays[name]
+        start, end = end, end + array.nbytes
+        kind = _TYPE_NAMES[array.dtype]
+        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    text += b" " * (-(8 + len(text)) % 64)
+    with path.open("wb") as stream:
+        stream.write(len(text).to_bytes(8, "little") + text)
+        for name in names:
+            stream.write(np.ascontiguousarray(arrays[name]).reshape(-1).view(np.uint8).data)
+
+
+def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """The read-only arrays and the metadata. A file that was cut short raises ValueError."""
+    with path.open("rb") as stream:
+        content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    size = int.from_bytes(content[:8], "little")
+    header = json.loads(content[8 : 8 + size])
+    metadata, arrays = header.pop("__metadata__", {}), {}
+    for name, entry in header.items():
+        kind, (start, end) = np.dtype(_TYPES[entry["dtype"]]), entry["data_offsets"]
+        flat = np.frombuffer(content, kind, (end - start) // kind.itemsize, 8 + size + start)
+        arrays[name] = flat.reshape(entry["shape"])
+    return arrays, metadata
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A torch module as plain data, from which either runtime can be started.
+
+    Attributes:
+        header: Its `description`, the `state` that is no tensor, and for ONNX Runtime, `onnx`.
+        tensors: Its weights.
+    """
+
+    header: Mapping[str, Any]
+    tensors: Arrays
+
+    @classmethod
+    def read(cls, path: Path) -> "Network":
+        tensors, metadata = read_arrays(path)
+        return cls(json.loads(metadata["network"]), tensors)
+
+    def write(self, path: Path) -> None:
+        write_arrays(path, self.tensors, {"network": json.dumps(self.header)})

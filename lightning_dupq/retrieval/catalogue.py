@@ -1,0 +1,144 @@
+"""A forum's posts as the views see them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from lightning_dupq.corpus import Question
+from lightning_dupq.retrieval.encoders.base import TextEncoder
+from lightning_dupq.retrieval.encoders.cached import encode_cached
+from lightning_dupq.retrieval.timeline import ENTRY, Timeline, days, entries
+from lightning_dupq.retrieval.views.base import Batch, Queries, Rows, View
+from lightning_dupq.retrieval.views.encoder import EncoderView
+from lightning_dupq.text.boilerplate import Boilerplate
+
+Place = tuple[float, int]  # a timeline's (time, serial)
+_TIMELINE = "timeline"
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Turns posts into what the views take in.
+
+    Attributes:
+        encoder: It gives the vectors.
+        fast: Whether posts are encoded in int8. Queries never are.
+        boilerplate: What to take out of the text. With None, texts stay as they are.
+    """
+
+    encoder: TextEncoder
+    fast: bool = False
+    boilerplate: Boilerplate | None = None
+
+    def strip(self, posts: Sequence[Question]) -> list[Question]:
+        return list(posts if self.boilerplate is None else map(self.boilerplate.strip, posts))
+
+    def read(
+        self,
+        posts: Sequence[Question],
+        known: Mapping[int, np.ndarray] | None = None,
+        cache: bool = True,
+    ) -> Batch:
+        """`known` holds, by their place in `posts`, the vectors that need not be computed."""
+        posts, known = self.strip(posts), known or {}
+        vectors = np.zeros((len(posts), self.encoder.dim), np.float32)
+        for number, vector in known.items():
+            vectors[number] = vector
+        if missing := [number for number in range(len(posts)) if number not in known]:
+            encode = partial(encode_cached, self.encoder) if cache else self.encoder.encode
+            fresh = [posts[number] for number in missing]
+            vectors[missing] = self._without_unreadable(fresh, encode(fresh, self.fast))
+        return Batch(posts, vectors)
+
+    def read_queries(self, posts: Sequence[Question]) -> Batch:
+        posts = self.strip(posts)
+        return Batch(posts, self._without_unreadable(posts, self.encoder.encode(posts)))
+
+    def _without_unreadable(self, posts: Sequence[Question], vectors: np.ndarray) -> np.ndarray:
+        """All texts of unknown tokens get one vector, and would match each other perfectly."""
+        if self.boilerplate is not None:
+            vectors[self.encoder.unreadable(posts)] = 0
+        return vectors
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    """Each view has a row for each row of the timeline. Every change gives a new catalogue."""
+
+    reader: Reader
+    views: Mapping[str, View]
+    timeline: Timeline
+
+    @classmethod
+    def build(
+        cls, reader: Reader, views: Sequence[View], batch: Batch, places: Sequence[Place]
+    ) -> "Catalogue":
+        """Fill these empty views with the posts of `batch`."""
+        timeline, rows = Timeline.of(entries(batch.posts, places)), np.arange(len(places))
+        filled: dict[str, View] = {}
+        for view in views:
+            filled[view.name] = view.rebuilt(view.take_in(batch, rows, timeline, filled))
+        return cls(reader, filled, timeline)
+
+    def __len__(self) -> int:
+        return len(self.timeline.order)
+
+    @property
+    def size(self) -> int:
+        """The number of rows, live or not."""
+        return len(self.timeline.live)
+
+    @property
+    def encoder_view(self) -> EncoderView:
+        return cast(EncoderView, self.views["encoder"])
+
+    def added(self, batch: Batch, places: Sequence[Place]) -> "Catalogue":
+        """With a new row for each post, in order."""
+        timeline = self.timeline.extended(entries(batch.posts, places))
+        rows, views = np.arange(self.size, self.size + len(places)), dict[str, View]()
+        for name, view in self.views.items():
+            views[name] = view.extended(view.take_in(batch, rows, timeline, views))
+        return Catalogue(self.reader, views, timeline)
+
+    def without(self, rows: Sequence[int]) -> "Catalogue":
+        return replace(self, timeline=self.timeline.without(rows))
+
+    def measured(self) -> "Catalogue":
+        """With the statistics of the posts that it holds now."""
+        views = {name: view.measured(self.timeline.live) for name, view in self.views.items()}
+        return replace(self, views=views)
+
+    def compacted(self) -> "Catalogue":
+        """With only the live rows, numbered in posting order."""
+        order = self.timeline.order
+        views = {name: view.rebuilt(view.take(order)) for name, view in self.views.items()}
+        return Catalogue(self.reader, views, Timeline.of(self.timeline.entries[order]))
+
+    def pack(self, rows: np.ndarray) -> dict[str, list[bytes]]:
+        """These rows as bytes, by view."""
+        packed = {name: view.pack(view.take(rows)) for name, view in self.views.items()}
+        return packed | {_TIMELINE: [entry.tobytes() for entry in self.timeline.entries[rows]]}
+
+    def with_packed(self, packed: Mapping[str, Sequence[bytes]]) -> "Catalogue":
+        """With the rows from `pack` after its own."""
+        views = {name: v.extended(v.unpack(packed[name])) for name, v in self.views.items()}
+        added = np.frombuffer(b"".join(packed[_TIMELINE]), ENTRY)
+        return Catalogue(self.reader, views, self.timeline.extended(added))
+
+    def new_query(self, batch: Batch, row: int | None = None) -> Queries:
+        """The one post of `batch` as a query. `row` is its row, if the catalogue has it too."""
+        (post,), timeline = batch.posts, self.timeline
+        position = timeline.position_at(post.date) if row is None else timeline.positions[row]
+        # Just after the latest date, so that whatever was closed by then counts as closed.
+        moment = timeline.latest + 1e-6 if post.date is None else days(post.date)
+        rows = {name: view.represent(batch) for name, view in self.views.items()}
+        return Queries(rows, np.array([[position]], np.float32), np.array([[moment]]))
+
+    def stored_queries(self, rows: np.ndarray) -> Queries:
+        """The posts at these rows as queries, each at the moment when it was posted."""
+        taken: dict[str, Rows] = {name: view.take(rows) for name, view in self.views.items()}
+        positions = self.timeline.positions[rows, None].astype(np.float32)
+        return Queries(taken, positions, self.timeline.entries["date"][rows, None])

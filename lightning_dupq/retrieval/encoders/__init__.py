@@ -1,0 +1,1 @@
+"""Posts to vectors, on ONNX Runtime and numpy."""

@@ -1,0 +1,42 @@
+"""What the answering half needs from an encoder."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from lightning_dupq.corpus import Question
+from lightning_dupq.retrieval.arrays import Network
+
+
+class TextEncoder(ABC):
+    """Posts in, one unit-length float32 vector each out."""
+
+    dim: int
+    network: Network  # what an index stores
+
+    @abstractmethod
+    def encode(self, posts: Sequence[Question], fast: bool = False) -> np.ndarray:
+        """[posts, dim]. With `fast`, in int8 where the encoder can."""
+
+    @abstractmethod
+    def identity(self, fast: bool) -> str:
+        """A hash that is equal for encoders that give equal vectors."""
+
+    def unreadable(self, posts: Sequence[Question]) -> np.ndarray:
+        """[posts]: whether most of the post's letters become the unknown token."""
+        return np.zeros(len(posts), bool)
+
+    def poorly_read(self, posts: Sequence[Question]) -> np.ndarray:
+        """[posts]: whether the post is unreadable, or is read letter by letter."""
+        return np.zeros(len(posts), bool)
+
+
+class Reranker(ABC):
+    """A model that reads two posts together."""
+
+    network: Network  # what an index stores
+
+    @abstractmethod
+    def score(self, pairs: Sequence[tuple[Question, Question]]) -> np.ndarray:
+        """[pairs]"""

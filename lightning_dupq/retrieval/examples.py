@@ -1,0 +1,82 @@
+"""What the second stage learns from: shortlists of past posts, and which matches were right."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lightning_dupq.retrieval.groups import Groups
+from lightning_dupq.retrieval.ranker import Scored
+
+DEPTH = 60  # candidates kept of a shortlist
+_SAMPLED_POSTS = 2000  # at most, and at least half as many
+
+
+def stride(posts: int, most: int = _SAMPLED_POSTS) -> int:
+    """Of the posts without a link, every so-manyth is an example.
+
+    It is a power of 2, so that the sample of a grown forum is part of the earlier samples.
+    """
+    return 1 << int(max(posts - 1, 0) // most).bit_length()
+
+
+@dataclass(frozen=True)
+class Example:
+    """One query's best candidates. The fields are those of `Scored`, without the first axis."""
+
+    query: int  # its row
+    rows: np.ndarray
+    labels: np.ndarray
+    names: tuple[str, ...]
+    table: np.ndarray
+
+    @classmethod
+    def of(cls, query: int, scored: Scored) -> "Example":
+        best = np.argsort(-scored.scores[0], kind="stable")[:DEPTH]
+        parts = scored.rows[0, best], scored.labels[0, best], scored.names, scored.table[0, best]
+        return cls(query, *parts)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Examples side by side with their answers. Each array begins with [queries, DEPTH].
+
+    Attributes:
+        names: The features in the last axis of `table`.
+        present: False where a shortlist is padded.
+        labels: The candidates' groups as they were then.
+        original: Whether the query is linked straight to the candidate.
+        right: Whether the two are now in one group.
+        weights: How many of the forum's posts an entry stands for in calibration.
+    """
+
+    names: tuple[str, ...]
+    table: np.ndarray
+    present: np.ndarray
+    labels: np.ndarray
+    original: np.ndarray
+    right: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def stack(
+        cls, examples: Sequence[Example], groups: Groups, weights: Sequence[float | np.ndarray]
+    ) -> "Examples":
+        """`groups` holds the links that are known now. Each of `weights` is for one example."""
+        layouts = dict.fromkeys(example.names for example in examples)  # views come and go
+        names = tuple(dict.fromkeys(name for layout in layouts for name in layout))
+        columns = {layout: [names.index(name) for name in layout] for layout in layouts}
+        shape = len(examples), DEPTH
+        table = np.zeros((*shape, len(names)), np.float32)
+        rows, labels = np.full(shape, -1), np.full(shape, len(groups.label))
+        counts = np.zeros(shape, np.float32)
+        for line, (example, weight) in enumerate(zip(examples, weights, strict=True)):
+            size = len(example.rows)
+            table[line][:size, columns[example.names]] = example.table
+            rows[line, :size], labels[line, :size] = example.rows, example.labels
+            counts[line, :size] = weight
+        queries = np.array([example.query for example in examples], np.int64)[:, None]
+        present, posts = rows >= 0, len(groups.label)
+        original = np.isin(queries * posts + rows, groups.links @ [posts, 1]) & present
+        right = (groups.label[rows] == groups.label[queries]) & present
+        return cls(names, table, present, labels, original, right, counts)

@@ -1,0 +1,99 @@
+"""The groups that duplicate links make of a catalogue's posts."""
+
+from functools import cached_property
+
+import numpy as np
+
+from lightning_dupq.retrieval.timeline import Tally, Timeline
+
+NO_LINKS = np.zeros((0, 2), np.int64)
+
+
+class Groups:
+    """Chains and cycles are allowed. All arrays are by row.
+
+    Args:
+        links: [links, 2]: the rows of a duplicate and of its original.
+        timeline: Of the same catalogue.
+
+    Attributes:
+        label: Equal for posts that links connect: the smallest row among them.
+        parent: The post's oldest original, or itself.
+        original: Where following `parent` ends.
+    """
+
+    def __init__(self, links: np.ndarray, timeline: Timeline) -> None:
+        self.links, self._positions = links, timeline.positions
+        count = len(timeline.live)
+        self.label, self.parent, self.original = (np.arange(count) for _ in range(3))
+        # The work is done on the linked posts alone, numbered from the oldest.
+        rows = np.unique(links)
+        self._rows = rows = rows[np.argsort(self._positions[rows])]
+        numbers = np.zeros(count, np.int64)
+        numbers[rows] = np.arange(len(rows))
+        duplicates, originals = numbers[links].T
+        parent, original = _follow(duplicates, originals, len(rows))
+        components = _components(duplicates, originals, len(rows))
+        smallest = np.full(len(rows), count)
+        np.minimum.at(smallest, components, rows)
+        self.label[rows] = smallest[components]
+        self.parent[rows], self.original[rows] = rows[parent], rows[original]
+
+    def members(self, row: int) -> np.ndarray:
+        """The other posts of its group, oldest first."""
+        return self._rows[(self.label[self._rows] == self.label[row]) & (self._rows != row)]
+
+    @cached_property
+    def duplicates(self) -> Tally:
+        """The posts that are linked straight to a row."""
+        return Tally(self.links[:, 1], self._positions[self.links[:, 0]])
+
+    @cached_property
+    def posts(self) -> Tally:
+        """The linked posts with a label."""
+        return Tally(self.label[self._rows], self._positions[self._rows])
+
+
+def _follow(
+    duplicates: np.ndarray, originals: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each post's parent, and the end of its chain. A cycle ends at its oldest post."""
+    parent = np.full(count, count)
+    np.minimum.at(parent, duplicates, originals)
+    parent = np.where(parent == count, np.arange(count), parent)
+    reached, oldest = parent, np.arange(count)
+    for _ in range(count.bit_length()):  # each round doubles the steps taken
+        reached, oldest = reached[reached], np.minimum(oldest, oldest[reached])
+    original = oldest[reached]
+    parent[original] = original
+    return parent, original
+
+
+def _components(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
+    """Connected components. scipy's would double the time that a search takes to start."""
+    label = np.arange(count)
+    while (apart := label[first] != label[second]).any():
+        ends = label[first[apart]], label[second[apart]]
+        np.minimum.at(label, np.maximum(*ends), np.minimum(*ends))
+        while (label[label] != label).any():
+            label = label[label]
+    return label
+
+
+def best_by_key(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """[queries, candidates]: the highest value among the same query's candidates with this key."""
+    slots = _slots(keys)
+    best = np.full(keys.size, -np.inf, values.dtype)
+    np.maximum.at(best, slots.ravel(), values.ravel())
+    return best[slots]
+
+
+def sum_by_key(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Like `best_by_key`, for the sum."""
+    slots = _slots(keys)
+    return np.bincount(slots.ravel(), values.ravel())[slots]
+
+
+def _slots(keys: np.ndarray) -> np.ndarray:
+    unique_by_query = keys + (np.arange(len(keys))[:, None] << 32)
+    return np.unique(unique_by_query, return_inverse=True)[1].reshape(keys.shape)

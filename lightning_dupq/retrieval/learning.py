@@ -1,0 +1,109 @@
+"""Fit the second stage to examples, by Newton's method. It needs only numpy."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from lightning_dupq.retrieval import probability
+from lightning_dupq.retrieval.examples import Examples
+from lightning_dupq.retrieval.fusion import Linear, SecondStage
+from lightning_dupq.retrieval.groups import best_by_key
+
+# How hard a forum's own weights are pulled towards the shipped ones: the penalty for moving a
+# weight by one unit of its feature's spread, against a log-likelihood that is summed over posts.
+RANKING_PULL, CALIBRATION_PULL, _BIAS_PULL = 10.0, 10.0, 0.5
+_CALIBRATED_MATCHES = 3  # of each query
+
+Derivatives = tuple[float, np.ndarray, np.ndarray]  # a loss, its gradient and its Hessian
+Loss = Callable[[np.ndarray], Derivatives]
+
+
+def refit(shipped: SecondStage, examples: Examples) -> SecondStage:
+    """The weights that fit a forum's own examples and stay near the `shipped` ones."""
+    names = [name for name in examples.names if name in shipped.ranking.scales]
+    ranking = minimize([ranking_loss(examples, names)], names, shipped.ranking, RANKING_PULL)
+    names = [n for n in (*examples.names, *probability.NAMES) if n in shipped.calibration.scales]
+    loss = calibration_loss(*calibration_entries(examples, ranking, names))
+    return SecondStage(ranking, minimize([loss], names, shipped.calibration, CALIBRATION_PULL))
+
+
+def columns_of(table: np.ndarray, names: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
+    """The `wanted` features of a table, with 0 for those that it lacks."""
+    picked = np.zeros((*table.shape[:-1], len(wanted)), np.float32)
+    shared = [column for column, name in enumerate(wanted) if name in names]
+    picked[..., shared] = table[..., [names.index(wanted[column]) for column in shared]]
+    return picked
+
+
+def ranking_loss(examples: Examples, names: Sequence[str], weight: float = 1) -> Loss:
+    """The negative log-likelihood of each query's originals in a softmax over its shortlist."""
+    usable = examples.original.any(1)
+    table = columns_of(examples.table[usable], examples.names, names)
+    table -= table[:, :1]  # this changes no softmax, and keeps float32 sums exact enough
+    present, targets = examples.present[usable], examples.original[usable].astype(np.float32)
+    targets /= targets.sum(1, keepdims=True)
+    flat = table.reshape(-1, len(names))
+
+    def loss(weights: np.ndarray) -> Derivatives:
+        logits = np.where(present, table @ weights.astype(np.float32), -1e9)
+        logits -= logits.max(1, keepdims=True, initial=-1e9)
+        logits -= np.log(np.exp(logits).sum(1, keepdims=True))
+        shares = np.exp(logits)
+        means = np.einsum("qc,qcf->qf", shares, table)
+        hessian = (flat * shares.reshape(-1, 1)).T @ flat - means.T @ means
+        value = -(targets * logits).sum(dtype=float)
+        return weight * value, weight * ((shares - targets).ravel() @ flat), weight * hessian
+
+    return loss
+
+
+def calibration_entries(
+    examples: Examples, ranking: Linear, names: Sequence[str]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The features, rightness and weight of each query's first few matches under `ranking`."""
+    logits = np.where(examples.present, examples.table @ ranking.vector(examples.names), -np.inf)
+    table = probability.calibration_table(examples.names, examples.table, logits, examples.labels)
+    leading = np.where(logits == best_by_key(examples.labels, logits), logits, -np.inf)
+    places = np.argsort(np.argsort(-leading, axis=1, kind="stable"), axis=1)
+    chosen = (places < _CALIBRATED_MATCHES) & np.isfinite(leading) & (examples.weights > 0)
+    features = columns_of(table[chosen], (*examples.names, *probability.NAMES), names)
+    return features, examples.right[chosen], examples.weights[chosen]
+
+
+def calibration_loss(features: np.ndarray, right: np.ndarray, counts: np.ndarray) -> Loss:
+    """That of a logistic regression, in which each entry stands for `counts` matches."""
+    features = features.astype(float)
+
+    def loss(weights: np.ndarray) -> Derivatives:
+        logits = features @ weights
+        chances = np.exp(-np.logaddexp(0, -logits))
+        value = counts @ (np.logaddexp(0, logits) - right * logits)
+        hessian = (features.T * (counts * chances * (1 - chances))) @ features
+        return value, (counts * (chances - right)) @ features, hessian
+
+    return loss
+
+
+def minimize(losses: Sequence[Loss], names: Sequence[str], prior: Linear, pull: float) -> Linear:
+    """`prior`, with the weights of `names` minimising the losses plus the pull towards it."""
+    start = prior.vector(names).astype(float)
+    pulls = np.array([_BIAS_PULL if n == "bias" else pull * prior.scales[n] ** 2 for n in names])
+
+    def total(weights: np.ndarray) -> Derivatives:
+        value, gradient, hessian = map(sum, zip(*(loss(weights) for loss in losses), strict=True))
+        moved = weights - start
+        return value + pulls @ moved**2, gradient + 2 * pulls * moved, hessian + np.diag(2 * pulls)
+
+    weights, (value, gradient, hessian) = start, total(start)
+    for _ in range(50):
+        step = np.linalg.solve(hessian, gradient)
+        if step @ gradient < 1e-3:
+            break
+        # A full step can overshoot while the weights are still far off.
+        while (after := total(weights - step))[0] > value and np.abs(step).max() > 1e-6:
+            step = step / 2
+        if after[0] > value:
+            break
+        weights, (value, gradient, hessian) = weights - step, after
+    fitted = {name: round(float(weight), 4) for name, weight in zip(names, weights, strict=True)}
+    return Linear(prior.weights | fitted, prior.scales)

@@ -1,0 +1,58 @@
+"""Every post's nearest earlier posts, approximately, from an HNSW graph."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lightning_dupq.progress import progress
+from lightning_dupq.retrieval.ranker import Ranker
+from lightning_dupq.retrieval.views.dense import DenseView
+
+_NEIGHBOURS = 16
+_BLOCK = 256  # posts that join the graph at once
+_GRAPH_LINKS, _BUILD_EFFORT, _SEARCH_EFFORT = 16, 32, 32
+
+
+def earlier_neighbours(
+    ranker: Ranker, rows: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Blocks of `rows`, the rows [block, neighbours] near them, and a mask of the real ones.
+
+    Posts join the graph in posting order, so that later ones cannot crowd out the earlier.
+    """
+    import faiss  # only a large scan needs it
+
+    timeline = ranker.catalogue.timeline
+    order = timeline.order[timeline.matchable[timeline.order]]
+    asked = np.isin(order, rows)
+    graph = faiss.IndexHNSWSQ(
+        _vectors(ranker, order[:1]).shape[1],
+        faiss.ScalarQuantizer.QT_fp16,
+        _GRAPH_LINKS,
+        faiss.METRIC_INNER_PRODUCT,
+    )
+    graph.hnsw.efConstruction, graph.hnsw.efSearch = _BUILD_EFFORT, _SEARCH_EFFORT
+    for start in progress(range(0, len(order), _BLOCK), "Finding neighbours"):
+        numbers = np.arange(start, min(start + _BLOCK, len(order)))
+        vectors = _vectors(ranker, order[numbers])
+        own, queries = numbers[asked[numbers]], vectors[asked[numbers]]
+        # Within the block the search is exact, since the graph would offer later posts too.
+        near = np.where(numbers < own[:, None], queries @ vectors.T, -np.inf)
+        found = np.broadcast_to(numbers, near.shape)
+        if start and len(own):
+            products, before = graph.search(queries, _NEIGHBOURS)
+            near = np.concatenate([near, np.where(before >= 0, products, -np.inf)], axis=1)
+            found = np.concatenate([found, before], axis=1)
+        graph.add(vectors)
+        if len(own):
+            best = np.argsort(-near, axis=1)[:, :_NEIGHBOURS]
+            real = np.isfinite(np.take_along_axis(near, best, 1))
+            yield order[own], order[np.take_along_axis(found, best, 1)], real
+
+
+def _vectors(ranker: Ranker, rows: np.ndarray) -> np.ndarray:
+    """The dense views side by side, so that a product is their weighted sum."""
+    views = {name: v for name, v in ranker.catalogue.views.items() if isinstance(v, DenseView)}
+    scales = {name: max(ranker.weights.get(name, 0), 0.01) ** 0.5 for name in views}
+    parts = [scales[name] * view.centred(view.take(rows)) for name, view in views.items()]
+    return np.concatenate(parts, axis=1, dtype=np.float32)

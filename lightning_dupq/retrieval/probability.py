@@ -1,0 +1,57 @@
+"""From a shortlist's scores to the chance that each of its groups holds a true duplicate."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lightning_dupq.retrieval.fusion import Linear
+from lightning_dupq.retrieval.groups import best_by_key, sum_by_key
+
+# "No duplicate" competes like a post with this text score, so that the only post of a tiny forum
+# does not win by default. The slope is about what a unit of text score adds to a logit.
+_NO_MATCH_TEXT, _TEXT_SLOPE = 0.35, 15.0
+_LEAD_RANGE = (-8.0, 6.0)  # the linear term is unreliable further out
+
+# The features that only the calibration has, each with its usual spread.
+SCALES = {"bias": 1.0, "lead": 2.0, "lead.ahead": 1.0, "text.group": 0.1, "text.high": 0.05}
+NAMES = tuple(SCALES)
+
+
+def calibration_table(
+    names: Sequence[str], table: np.ndarray, logits: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    """`table` [queries, candidates, names] with the features `NAMES` after its own.
+
+    Args:
+        names: The features of `table`.
+        table: The second stage's features.
+        logits: [queries, candidates]: its scores, -inf where a post does not compete.
+        labels: [queries, candidates]: the candidates' groups.
+    """
+    top = logits.max(1, keepdims=True)
+    masses = np.exp(logits - np.where(np.isfinite(top), top, 0), dtype=np.float64)
+    own = sum_by_key(labels, masses) + 1e-12
+    text = best_by_key(labels, np.where(masses > 0, table[..., names.index("text")], -1))
+    rivals = np.maximum(masses.sum(1, keepdims=True) - own, 0) / own
+    # The log-odds of this group against all the others and against there being no duplicate.
+    lead = -np.log(rivals + np.exp(_TEXT_SLOPE * (_NO_MATCH_TEXT - text)))
+    lead = lead.clip(*_LEAD_RANGE)
+    added = [np.ones_like(lead), lead, lead.clip(0), text, (text - 0.75).clip(0)]
+    return np.concatenate([table, np.stack(added, -1, dtype=np.float32)], -1)
+
+
+def probabilities(
+    calibration: Linear,
+    names: Sequence[str],
+    table: np.ndarray,
+    logits: np.ndarray,
+    labels: np.ndarray,
+) -> np.ndarray:
+    """[queries, candidates]: that of each candidate's group. It never rises down a ranking."""
+    odds = calibration_table(names, table, logits, labels) @ calibration.vector([*names, *NAMES])
+    chances = 1 / (1 + np.exp(-odds.clip(-30, 30)))
+    leads_group = (logits == best_by_key(labels, logits)) & np.isfinite(logits)
+    order = np.argsort(-logits, axis=1, kind="stable")
+    ranked = np.take_along_axis(np.where(leads_group, chances, 1), order, 1)
+    np.put_along_axis(chances, order, np.minimum.accumulate(ranked, 1), 1)
+    return best_by_key(labels, np.where(leads_group, chances, 0))

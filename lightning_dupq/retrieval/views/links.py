@@ -1,0 +1,41 @@
+"""The view `links`."""
+
+import numpy as np
+
+from lightning_dupq.retrieval.groups import Groups, best_by_key, sum_by_key
+from lightning_dupq.retrieval.timeline import Timeline
+from lightning_dupq.retrieval.views.base import Features, RecordView, Shortlist
+from lightning_dupq.retrieval.views.order import log_gap
+
+
+class LinksView(RecordView):
+    """What has been reported again will be reported again, often in a duplicate's words."""
+
+    name = "links"
+
+    def has_data(self, timeline: Timeline, groups: Groups) -> bool:
+        return len(groups.links) > 0
+
+    def features(self, shortlist: Shortlist) -> Features:
+        groups, rows, own = shortlist.groups, shortlist.rows, shortlist.queries.position
+        text = np.where(shortlist.competing, shortlist.text, np.float32(-1))
+        labels, parents = groups.label[rows], groups.parent[rows]
+        duplicates = groups.duplicates.count(rows, own)
+        position = shortlist.timeline.positions[rows]
+        newest = np.maximum(groups.posts.last(labels, own), position)
+        # Each candidate is listed twice: under its parent, and empty under its own row.
+        keys = np.concatenate([parents, rows], axis=1)
+        of_duplicates = np.where(parents != rows, text, np.float32(-1))
+        listed = np.concatenate([of_duplicates, np.full_like(text, -1)], axis=1)
+        best_child = best_by_key(keys, listed)[:, rows.shape[1] :]
+        children = sum_by_key(keys, listed > -1)[:, rows.shape[1] :]
+        return {
+            "links.group_text": best_by_key(labels, text) - text,
+            "links.duplicate_text": np.maximum(best_child - text, 0),
+            "links.shortlisted": np.log1p(children),
+            "links.duplicates": np.log1p(duplicates),
+            "links.has_duplicates": duplicates > 0,
+            "links.is_duplicate": parents != rows,
+            "links.recency": log_gap(own, position) - log_gap(own, newest),
+            "links.group_size": np.log(np.maximum(groups.posts.count(labels, own), 1)),
+        }

@@ -1,0 +1,129 @@
+"""Find an index's likeliest duplicate pairs, in close to linear time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lightning_dupq.progress import progress
+from lightning_dupq.retrieval.lessons import Labels
+from lightning_dupq.retrieval.neighbours import earlier_neighbours
+from lightning_dupq.retrieval.ranker import Ranker
+from lightning_dupq.search.results import State
+
+_STATES: tuple[State, ...] = ("undecided", "linked", "judged", "closed")
+_MATCHES = 3  # per post
+# So many posts get a full search. In a larger index, they are chosen by their nearest neighbours.
+_MIN_SEARCHED, _SEARCHED_PER_PAIR = 600, 3
+
+
+class RowPair(NamedTuple):
+    newer: int
+    older: int
+    score: float
+    probability: float | None
+    state: State
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One scan's settings.
+
+    Attributes:
+        wanted: The rows that both sides must be among.
+        newer: The rows to find earlier matches for.
+        together: Rank the settled pairs among the undecided ones, not after them.
+        least: The lowest probability to list.
+    """
+
+    ranker: Ranker
+    labels: Labels
+    wanted: np.ndarray
+    newer: np.ndarray
+    together: bool
+    least: float
+
+    def best(self, top: int) -> list[RowPair]:
+        rows = np.flatnonzero(self.newer & self.wanted)
+        if len(rows) > (searched := max(_MIN_SEARCHED, _SEARCHED_PER_PAIR * top)) * 1.5:
+            rows = self._promising(rows, searched)
+        found = [pair for row in progress(rows.tolist(), "Scanning") for pair in self._pairs(row)]
+        found = [pair for pair in found if (pair.probability or 0) >= self.least]
+        positions = self.ranker.catalogue.timeline.positions
+        found.sort(key=lambda p: (-(p.probability or 0), -p.score, positions[p.newer]))
+        if self.together:
+            return _spanning(found, range(len(positions)))[:top]
+        undecided = [pair for pair in found if pair.state == "undecided"]
+        settled = [pair for pair in found if pair.state != "undecided"]
+        listed = _spanning(undecided, self.ranker.groups.label.tolist())
+        return (listed + _spanning(settled, range(len(positions))))[:top]
+
+    def _pairs(self, row: int) -> Iterator[RowPair]:
+        ranker, timeline = self.ranker, self.ranker.catalogue.timeline
+        earlier = timeline.matchable & (timeline.positions < timeline.positions[row])
+        later = timeline.matchable & (timeline.positions > timeline.positions[row])
+        wanted = earlier & self.wanted
+        query = ranker.catalogue.stored_queries(np.array([row]))
+        filtered = wanted if wanted.sum() < earlier.sum() else None
+        results = ranker.results(ranker.rank(query, earlier, filtered, later), wanted)[:_MATCHES]
+        states = self._states(np.array([[row]]), np.array([[r.row for r in results]], int))[0]
+        for result, state in zip(results, states.tolist(), strict=True):
+            yield RowPair(row, *result, _STATES[state])
+
+    def _states(self, newer: np.ndarray, older: np.ndarray) -> np.ndarray:
+        """Numbers in `_STATES`. A verdict on two posts holds for all that are linked to them."""
+        label, closed = self.ranker.groups.label, self.ranker.catalogue.timeline.entries["closed"]
+        count, judged = len(label), self.labels.judged
+
+        def among(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            keys = np.concatenate([pairs @ [count, 1], pairs @ [1, count]])
+            return np.isin(first * count + second, keys)
+
+        conditions = [
+            among(judged, newer, older),
+            label[newer] == label[older],
+            among(label[judged], label[newer], label[older]),
+            closed[newer] & closed[older],
+        ]
+        return np.select(conditions, [2, 1, 2, 3], 0)
+
+    def _promising(self, rows: np.ndarray, count: int) -> np.ndarray:
+        """The posts with the best pairs among their nearest neighbours."""
+        ranker, size = self.ranker, self.ranker.catalogue.size
+        best, best_undecided = np.full(size, -np.inf), np.full(size, -np.inf)
+        for block, others, valid in earlier_neighbours(ranker, rows):
+            queries = ranker.catalogue.stored_queries(block)
+            views = ranker.text_views.items()
+            text = {name: view.pair_similarity(queries.rows[name], others) for name, view in views}
+            scored = ranker.score(queries, others, valid, text)
+            values = scored.scores if scored.probabilities is None else scored.probabilities
+            values = np.where(valid & self.wanted[others], values, -np.inf)
+            undecided = self._states(block[:, None], others) == 0
+            best[block] = values.max(1)
+            best_undecided[block] = np.where(undecided, values, -np.inf).max(1)
+        chosen = np.zeros(0, int)
+        if not self.together:
+            chosen = np.argsort(-best_undecided, kind="stable")[:count]
+            chosen = chosen[np.isfinite(best_undecided[chosen])]
+        best[chosen] = np.inf
+        return rows[np.argsort(-best[rows], kind="stable")[:count]]
+
+
+def _spanning(pairs: Sequence[RowPair], labels: Sequence[int]) -> list[RowPair]:
+    """Without those that better pairs connect already: n copies need only n - 1 rows."""
+    parents: dict[int, int] = {}
+
+    def root(row: int) -> int:
+        label = labels[row]
+        while label in parents:
+            parents[label] = parents.get(parents[label], parents[label])
+            label = parents[label]
+        return label
+
+    kept = []
+    for pair in pairs:
+        if (first := root(pair.newer)) != (second := root(pair.older)):
+            parents[first] = second
+            kept.append(pair)
+    return kept

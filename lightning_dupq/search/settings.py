@@ -1,0 +1,50 @@
+"""What an index remembers beside its posts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from lightning_dupq.errors import DupqError
+from lightning_dupq.retrieval.fusion import SecondStage
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    """How the index's export is read, so that `add` reads the next one alike.
+
+    Attributes:
+        columns: As `--columns`.
+        date_format: As `--date-format`.
+        url: As `--url`: an address with `{id}` in it, for the posts that have none.
+    """
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    date_format: str | None = None
+    url: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.url is not None and "{id}" not in self.url:
+            raise DupqError("--url needs {id} in it, as in 'https://host/browse/{id}'.")
+
+    def address(self, post_id: str) -> str:
+        return self.url.replace("{id}", quote(post_id, safe="")) if self.url else ""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The `Finder` that built the index."""
+
+    model: str
+    fast: bool
+    tune: bool
+    without: tuple[str, ...]
+    seed: int
+
+
+@dataclass(frozen=True)
+class Learning:
+    """The index's own weights, if it has any, and the labels that it had when it learned them."""
+
+    weights: SecondStage | None = None
+    links: int = 0
+    verdicts: int = 0
