@@ -17,7 +17,7 @@ def in_form(post):
     ticked = "x" if int(post.id) % 2 else " "
     return replace(
         post,
-        body=f"<!-- Please fill in\nevery field -->\n### Before you start\n- [{ticked}] I have read "
+        body=f"<!-- Please fill in\nevery field -->\n### Before that\n- [{ticked}] I have read "
         f"the guide\nVersion {post.id}.1 on Windows\n**What happened?** {post.body}\n_No response_",
     )
 

@@ -155,7 +155,8 @@ def test_scan_puts_what_needs_a_decision_first(tiny_bert):
     assert settled == {("51", "1"): "linked", ("52", "2"): "judged", ("53", "3"): "closed"}
     assert {pair.state for pair in pairs[:-3]} == {"undecided"}
     assert [p.probability for p in pairs[:-3]] == sorted(p.probability for p in pairs[:-3])[::-1]
-    assert set(settled) < {(a.id, b.id) for a, b, _ in index.scan(15, all_pairs=True)}
+    assert set(settled) < {(a.id, b.id) for a, b, _ in index.scan(40, all_pairs=True)}
+    assert {pair.state for pair in index.scan(40)} == {"undecided"}
     assert {pair.newer.id for pair in index.scan(since=date(2020, 3, 12))} == {"59", "60"}
 
 

@@ -85,12 +85,12 @@ def search(
 
 
 def _standard_input() -> str:
-    from lightning_dupq.formats.files import MAX_POST_CHARS, decode, too_long
+    from lightning_dupq.formats.files import MAX_POST_CHARS, too_long
 
     data = sys.stdin.buffer.read(4 * MAX_POST_CHARS + 1)  # a character takes up to 4 bytes
     if len(data) > 4 * MAX_POST_CHARS:
         raise too_long("The query")
-    return decode(data, Path("Standard input")).replace("\r\n", "\n")
+    return data.decode("utf-8-sig", errors="replace")
 
 
 def _filters(open_only: bool, where: list[str] | None, least: float) -> dict[str, Any]:

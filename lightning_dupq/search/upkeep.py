@@ -58,7 +58,7 @@ def learn(contents: Contents, anew: bool = False) -> Contents:
     if shipped is None or not is_due(links + verdicts, learned_from):
         return contents
     examples = examples_from_history(contents.ranker, labels)
-    weights = examples and refit(shipped, examples)
+    weights = refit(shipped, examples) if examples else None
     return contents.changed(learning=Learning(weights, links, verdicts))
 
 

@@ -65,7 +65,7 @@ class Replay:
             for run in np.split(positions, np.flatnonzero(np.diff(known_by[positions])) + 1):
                 if shipped and is_due(known_by[run[0]], learned_from):
                     learned_from, examples = known_by[run[0]], self._examples_at(run[0])
-                    learned = examples and refit(shipped, examples)
+                    learned = refit(shipped, examples) if examples else None
                 yield from self._rank(replace(ranker, learned=learned), run.tolist())
 
     def examples(self) -> Examples | None:
