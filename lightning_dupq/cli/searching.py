@@ -19,7 +19,6 @@ from lightning_dupq.escaping import printable
 if TYPE_CHECKING:
     from lightning_dupq.search import Match
 
-_LIKELY = 0.2  # below this probability, a person is told that there is no likely duplicate
 _LISTED_DUPLICATES = 5
 
 Open = Annotated[bool, Option("--open", help="Only posts that are not closed.")]
@@ -103,10 +102,10 @@ def _filters(open_only: bool, where: list[str] | None, least: float) -> dict[str
 
 
 def _show(matches: list["Match"], is_faq: bool) -> None:
-    from lightning_dupq.search.results import status_of
+    from lightning_dupq.search.results import LIKELY, status_of
 
     best = matches[0] if matches else None
-    unlikely = best is not None and best.probability is not None and best.probability < _LIKELY
+    unlikely = best is not None and best.probability is not None and best.probability < LIKELY
     if unlikely:
         print("There is no likely duplicate. The nearest posts are:")
     width = max((len(post.id) for post, _ in matches), default=0)

@@ -1,7 +1,7 @@
 """An index of a forum's posts."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -195,6 +195,19 @@ class Index:
             post = contents.post(changes.rows_of(contents, [post_id])[post_id])
         assert post is not None
         return post
+
+    def linked(self, post_id: str) -> list[str]:
+        """The ids of the other posts in this one's group, oldest first."""
+        with self._reading() as contents, contents.database.transaction():
+            latest = contents.updated()
+            row = changes.rows_of(latest, [post_id])[post_id]
+            return latest.database.ids(latest.ranker.groups.members(row))
+
+    @property
+    def version(self) -> Hashable:
+        """It differs after any change."""
+        with self._reading() as contents:
+            return self._stamp, contents.version
 
     @property
     def views(self) -> list[str]:

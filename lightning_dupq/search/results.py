@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple, Self
 
 from lightning_dupq.corpus import Question
 
+LIKELY = 0.2  # below this probability, a person is told that there is no likely duplicate
+
 State = Literal["undecided", "linked", "judged", "closed"]
 
 
