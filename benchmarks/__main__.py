@@ -5,7 +5,7 @@ import sys
 
 import torch
 
-from benchmarks import evaluation, reading, search, training
+from benchmarks import evaluation, reading, search, training, transformer_steps
 
 BENCHMARKS = {
     "bilstm": training.bilstm,
@@ -14,6 +14,8 @@ BENCHMARKS = {
     "reading": reading.large_csv,
     "awkward-input": reading.awkward_input,
     "man": training.man,
+    "bf16": transformer_steps.bf16,
+    "transformer-step": transformer_steps.beside_sentence_transformers,
     "evaluation": evaluation.speed,
     "evaluation-memory": evaluation.memory,
     "encoding": search.encoding,
