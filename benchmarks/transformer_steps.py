@@ -3,6 +3,7 @@
 import statistics
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import pytorch_lightning
@@ -63,7 +64,7 @@ class Laps:
     def medians(self):
         """Wall and CPU seconds. The first step only starts the clock."""
         clocks = zip(*self.marks, strict=True)
-        return [statistics.median(b - a for a, b in zip(c, c[1:], strict=False)) for c in clocks]
+        return [statistics.median(b - a for a, b in pairwise(c)) for c in clocks]
 
 
 def _their_laps(folder):
