@@ -67,7 +67,10 @@ def add(
         stored, given = edited.source, parse_columns(columns)
         forum = read_like(edited, source, given, date_format, describe=True)
         edited.source = SourceOptions(
-            {**stored.columns, **given}, date_format or stored.date_format, url or stored.url
+            {**stored.columns, **given},
+            date_format or stored.date_format,
+            url or stored.url,
+            stored.tracker,
         )
         before, learning = len(edited), edited.learning
         new = sum(post.id not in edited for post in forum.questions) if prune else 0

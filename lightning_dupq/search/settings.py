@@ -16,11 +16,13 @@ class SourceOptions:
         columns: As `--columns`.
         date_format: As `--date-format`.
         url: As `--url`: an address with `{id}` in it, for the posts that have none.
+        tracker: For `dupq sync`: the tracker's address and how far it was read. Never a token.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
     date_format: str | None = None
     url: str | None = None
+    tracker: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
         if self.url is not None and "{id}" not in self.url:
