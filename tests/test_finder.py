@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from lightning_dupq.corpus import Question
+from lightning_dupq.data.unlabelled import neighbourhoods
 from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation import evaluate
 from lightning_dupq.models import Finder
-from lightning_dupq.models.finder import export, fitting, title_body
+from lightning_dupq.models.adaptation.in_place import learn_bag_of_words
+from lightning_dupq.models.finder import export, fitting
 from lightning_dupq.models.finder.adapters import TorchEncoder
 from lightning_dupq.models.finder.first_stage import FirstStageExamples, fit_weights
 from lightning_dupq.models.finder.fusion import forum_examples, learn
@@ -65,7 +67,7 @@ def test_titles_teach_which_words_go_together_and_the_view_gives_torchs_vectors(
         Question("", " ".join(WORDS[w] for w in topic), " ".join(WORDS[40 + w] for w in topic))
         for topic in topics
     ]
-    encoder = title_body.learn_bag_of_words(posts[:2048], seed=0)
+    encoder = learn_bag_of_words(posts[:2048], seed=0)
     titles = encoder.embed([replace(post, body="") for post in posts[2048:]])
     bodies = encoder.embed([replace(post, title="") for post in posts[2048:]])
     assert ((titles @ bodies.T).argmax(1).numpy() == np.arange(52)).mean() > 0.8
@@ -85,6 +87,13 @@ def test_tuning_moves_only_the_top_layers_even_without_the_title_body_view(tmp_p
     moved = [name for name in old if not np.array_equal(old[name], new[name])]
     assert {name.partition("layer.")[2][:1] for name in moved} == {"1", "2", "3"}
     assert all(np.array_equal(old[name], tuning.encoder.network.tensors[name]) for name in old)
+
+
+def test_neighbourhoods_keep_clusters_together():
+    clusters = RNG.permutation(np.arange(64) % 2)
+    groups = neighbourhoods(RNG.normal(size=(64, 5)) + 9 * clusters[:, None], 8, RNG)
+    assert sorted(row for group in groups for row in group) == list(range(64))
+    assert all(len(set(clusters[group])) == 1 for group in groups)
 
 
 def test_burstiness_tells_drifting_topics_from_lasting_ones():

@@ -12,7 +12,6 @@ from scipy import sparse
 from lightning_dupq.corpus import Question
 from lightning_dupq.retrieval.arrays import Network, read_arrays
 from lightning_dupq.retrieval.catalogue import Catalogue, Reader
-from lightning_dupq.retrieval.encoders import bert
 from lightning_dupq.retrieval.encoders.transformer import OnnxSettings
 from lightning_dupq.retrieval.faq import COSINE_ALONE, FaqRanker
 from lightning_dupq.retrieval.fusion import Fusion
@@ -79,14 +78,17 @@ def _views(files: dict[str, Path], burstiness: float | None, count: int) -> list
 
 def _encoder(path: Path) -> Network:
     """A BERT can run on ONNX Runtime as it is. Any other encoder stays in torch."""
+    from lightning_dupq.retrieval.encoders import bert_graph  # onnx is slow to import
+
     network = Network.read(path)
     description = network.header["description"]
     if description["class"] == "Transformer":
         config = json.loads(network.header["state"]["_extra_state"]["config"])
-        if bert.supports(config):
+        if bert_graph.supports(config):
             limit = min(description["arguments"]["max_tokens"], config["max_position_embeddings"])
             settings = OnnxSettings(dim=config["hidden_size"], token_limit=limit, prompt="")
-            return Network({**network.header, "onnx": settings}, network.tensors)
+            header = {**network.header, "onnx": settings}
+            return bert_graph.with_graphs(Network(header, network.tensors))
     return network
 
 

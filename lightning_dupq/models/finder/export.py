@@ -19,7 +19,7 @@ from lightning_dupq.nn import huggingface
 from lightning_dupq.nn.encoders import Encoder, Transformer
 from lightning_dupq.nn.encoders.base import inference
 from lightning_dupq.retrieval.arrays import Network
-from lightning_dupq.retrieval.encoders import bert
+from lightning_dupq.retrieval.encoders import bert_graph
 from lightning_dupq.retrieval.encoders.transformer import (
     FLOAT32_GRAPH,
     INT8_GRAPH,
@@ -45,8 +45,8 @@ def exported(encoder: Encoder, fast: bool) -> Network:
         return network
     settings = OnnxSettings(dim=encoder.dim, token_limit=encoder.token_limit, prompt=encoder.prompt)
     header = {**network.header, "onnx": settings}
-    if encoder.is_plain and bert.supports(json.loads(encoder.get_extra_state()["config"])):
-        return Network(header, network.tensors)
+    if encoder.is_plain and bert_graph.supports(json.loads(encoder.get_extra_state()["config"])):
+        return bert_graph.with_graphs(Network(header, network.tensors))
     try:
         return Network(header, {**network.tensors, **_graphs(encoder, header, network, fast)})
     except _CannotExport as error:

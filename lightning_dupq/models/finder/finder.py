@@ -13,7 +13,7 @@ from lightning_dupq import MINILM
 from lightning_dupq.corpus import Question, RankingTask
 from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation import Scorer
-from lightning_dupq.models.finder import title_body
+from lightning_dupq.models.adaptation import in_place
 from lightning_dupq.models.finder.adapters import encoder_of, start_encoder
 from lightning_dupq.models.finder.export import exported
 from lightning_dupq.models.finder.fitting import fit_catalogue
@@ -94,12 +94,12 @@ class Finder:
 
     def _tuned(self, posts: Sequence[Question]) -> TextEncoder:
         # The bag of words says which posts are alike, and so belong in one batch.
-        if (bag := title_body.learn_bag_of_words(posts, self.seed)) is None:
-            log.warning("Not tuning: that needs %d posts with a body.", title_body.MIN_PAIRS)
+        if (bag := in_place.learn_bag_of_words(posts, self.seed)) is None:
+            log.warning("Not tuning: that needs %d posts with a body.", in_place.MIN_PAIRS)
             return self.encoder
         encoder = encoder_of(self.encoder.network).to(best_device())
         assert isinstance(encoder, Transformer)
-        title_body.tune(encoder, posts, bag.embed(posts).cpu().numpy(), self.seed)
+        in_place.tune(encoder, posts, bag.embed(posts).cpu().numpy(), self.seed)
         return start_encoder(exported(encoder.cpu(), self.fast))
 
     def scorer(self, task: RankingTask) -> Scorer:

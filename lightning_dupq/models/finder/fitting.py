@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from lightning_dupq.corpus import Question
-from lightning_dupq.models.finder import title_body
+from lightning_dupq.models.adaptation import in_place
 from lightning_dupq.retrieval.catalogue import Catalogue, Place, Reader
 from lightning_dupq.retrieval.views import SECOND_STAGE
 from lightning_dupq.retrieval.views.base import Batch, View
@@ -35,7 +35,7 @@ def fit_catalogue(
     """The views that have something to learn from these posts, which are in posting order."""
     posts = batch.posts
     views: list[View] = [EncoderView(), WordsView(), CharactersView()]
-    if "title_body" not in without and (bag := title_body.learn_bag_of_words(posts, seed)):
+    if "title_body" not in without and (bag := in_place.learn_bag_of_words(posts, seed)):
         # Row 0 of the embedding is padding.
         words, embeddings = bag.get_extra_state(), bag.embedding.weight.detach().cpu().numpy()[1:]
         views.append(TitleBodyView.of(words, embeddings))

@@ -1,154 +1,47 @@
-"""BERT on ONNX Runtime, straight from its weights, with no export and no torch.
-
-Each batch holds texts of one length, so the graph needs no padding and no attention mask.
-"""
-
-from collections.abc import Mapping
-from typing import Any
+"""BERT on ONNX Runtime, straight from its weights and a graph from `bert_graph`."""
 
 import numpy as np
-from onnx import TensorProto, helper
 
+from lightning_dupq.retrieval.arrays import Arrays, under
 from lightning_dupq.retrieval.encoders.runtime import start_session
 
+GRAPHS = {False: "onnx.bert.float32", True: "onnx.bert.int8"}  # names among a network's tensors
 # With 7 bits, the sum of two products cannot overflow the 16 bits that AVX2 adds them in.
 _MAX_INT8_WEIGHT = 63
 
 
-def supports(config: Mapping[str, Any]) -> bool:
-    """Whether this Hugging Face config describes the network that `Bert` computes."""
-    return (
-        config["model_type"] == "bert"
-        and config["hidden_act"] == "gelu"
-        and config.get("position_embedding_type", "absolute") == "absolute"
-        and not config.get("is_decoder")
-    )
+def constants(weights: Arrays, int8: bool) -> dict[str, np.ndarray]:
+    """What the graph reads, from the weights of Hugging Face's `BertModel`."""
+    needed = {
+        n: w for n, w in weights.items() if n.startswith(("encoder.", "embeddings.LayerNorm"))
+    }
+    for name, weight in list(needed.items()):
+        if int8 and weight.ndim == 2:
+            scales = np.maximum(np.abs(weight).max(1), 1e-12) / _MAX_INT8_WEIGHT
+            quantized = np.rint(weight / scales[:, None]).astype(np.int8)
+            needed[name], needed[f"{name}.scales"] = np.ascontiguousarray(quantized.T), scales
+    return needed
 
 
 class Bert:
     """Maps token ids [texts, tokens] to pooled vectors [texts, dim].
 
     Args:
-        config: The model's Hugging Face config.
-        weights: By their names in Hugging Face's `BertModel`.
-        pooling: "mean" or "first".
+        tensors: Those of a network from `bert_graph.with_graphs`.
         int8: Whether the linear layers multiply in int8.
     """
 
-    def __init__(
-        self, config: Mapping[str, Any], weights: Mapping[str, np.ndarray], pooling: str, int8: bool
-    ) -> None:
+    def __init__(self, tensors: Arrays, int8: bool) -> None:
+        weights = under("model", tensors)
         # Looked up here, so that a search reads only the rows of its own words from the disk.
         self._words = weights["embeddings.word_embeddings.weight"]
         self._positions = (
             weights["embeddings.position_embeddings.weight"]
             + weights["embeddings.token_type_embeddings.weight"][0]
         )
-        graph = _Graph(config, weights, int8)
-        self._session = start_session(graph.serialize(pooling), graph.constants)
+        self._constants = constants(weights, int8)  # the session may go on reading them
+        self._session = start_session(tensors[GRAPHS[int8]].tobytes(), self._constants)
 
     def __call__(self, ids: np.ndarray) -> np.ndarray:
         embeddings = self._words[ids] + self._positions[: ids.shape[1]]
         return self._session.run(None, {"embeddings": embeddings})[0]
-
-
-class _Graph:
-    """Each method adds nodes, and returns the name of their output."""
-
-    def __init__(self, config: Mapping[str, Any], weights: Mapping[str, np.ndarray], int8: bool):
-        self.config, self.weights, self.int8 = config, weights, int8
-        self.constants: dict[str, np.ndarray] = {}
-        self.nodes: list[Any] = []
-        self.initializers: list[Any] = []
-
-    def serialize(self, pooling: str) -> bytes:
-        states = self.norm("embeddings", "embeddings.LayerNorm")
-        layers = self.config["num_hidden_layers"]
-        for layer in range(layers):
-            # Only the first token of the top layer is pooled, so the others need not be computed.
-            first_only = pooling == "first" and layer == layers - 1
-            states = self.layer(states, f"encoder.layer.{layer}", first_only)
-        pooled = self.node("ReduceMean", states, axes=[1], keepdims=0)
-        shape = ["texts", "tokens", self.config["hidden_size"]]
-        graph = helper.make_graph(
-            self.nodes,
-            "bert",
-            [helper.make_tensor_value_info("embeddings", TensorProto.FLOAT, shape)],
-            [helper.make_tensor_value_info(pooled, TensorProto.FLOAT, None)],
-            self.initializers,
-        )
-        opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
-
-    def layer(self, states: str, name: str, first_only: bool) -> str:
-        queries = self.node("Gather", states, self.shape(0), axis=1) if first_only else states
-        attended = self.attention(queries, states, f"{name}.attention.self")
-        states = self.residual(queries, attended, f"{name}.attention.output")
-        wide = self.linear(states, f"{name}.intermediate.dense", add_bias=False)
-        bias = self.constant(self.weights[f"{name}.intermediate.dense.bias"])
-        wide = self.node("BiasGelu", wide, bias, domain="com.microsoft")
-        return self.residual(states, wide, f"{name}.output")
-
-    def attention(self, queries: str, states: str, name: str) -> str:
-        size, heads = self.config["hidden_size"], self.config["num_attention_heads"]
-
-        def by_head(source: str, part: str, axes: list[int]) -> str:
-            projected = self.linear(source, f"{name}.{part}")
-            split = self.node("Reshape", projected, self.shape(0, 0, heads, size // heads))
-            return self.node("Transpose", split, perm=axes)
-
-        scores = self.node(
-            "FusedMatMul",
-            by_head(queries, "query", [0, 2, 1, 3]),
-            by_head(states, "key", [0, 2, 3, 1]),
-            alpha=(size // heads) ** -0.5,
-            domain="com.microsoft",
-        )
-        values = by_head(states, "value", [0, 2, 1, 3])
-        mixed = self.node("MatMul", self.node("Softmax", scores), values)
-        joined = self.node("Transpose", mixed, perm=[0, 2, 1, 3])
-        return self.node("Reshape", joined, self.shape(0, 0, size))
-
-    def residual(self, skipped: str, states: str, name: str) -> str:
-        summed = self.node("Add", self.linear(states, f"{name}.dense"), skipped)
-        return self.norm(summed, f"{name}.LayerNorm")
-
-    def norm(self, states: str, name: str) -> str:
-        scale, bias = (self.constant(self.weights[f"{name}.{part}"]) for part in ("weight", "bias"))
-        epsilon = float(self.config["layer_norm_eps"])
-        return self.node("LayerNormalization", states, scale, bias, epsilon=epsilon)
-
-    def linear(self, states: str, name: str, add_bias: bool = True) -> str:
-        weight = self.weights[f"{name}.weight"]
-        bias = [self.constant(self.weights[f"{name}.bias"])] if add_bias else []
-        if not self.int8:
-            product = self.node("MatMul", states, self.constant(weight.T))
-            return self.node("Add", product, *bias) if add_bias else product
-        scales = np.maximum(np.abs(weight).max(1), 1e-12) / _MAX_INT8_WEIGHT
-        quantized = np.rint(weight / scales[:, None]).astype(np.int8)
-        inputs = [states, self.constant(quantized.T), self.constant(scales), "", *bias]
-        return self.node("DynamicQuantizeMatMul", *inputs, domain="com.microsoft")
-
-    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        output = f"{operator}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
-        return output
-
-    def shape(self, *sizes: int) -> str:
-        name = f"shape_{len(self.initializers)}"
-        self.initializers.append(helper.make_tensor(name, TensorProto.INT64, [len(sizes)], sizes))
-        return name
-
-    def constant(self, array: np.ndarray) -> str:
-        """Declared as external, which spares copying it through the serialised graph."""
-        name = f"constant_{len(self.initializers)}"
-        self.constants[name] = np.ascontiguousarray(array)
-        tensor = TensorProto(
-            name=name,
-            data_type=helper.np_dtype_to_tensor_dtype(array.dtype),
-            dims=array.shape,
-            data_location=TensorProto.EXTERNAL,
-        )
-        tensor.external_data.add(key="location", value=name)
-        self.initializers.append(tensor)
-        return name

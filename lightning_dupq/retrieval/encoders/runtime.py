@@ -19,7 +19,7 @@ def start_session(graph: bytes, constants: Mapping[str, np.ndarray] | None = Non
     options.log_severity_level = 3
     options.enable_mem_pattern = False  # it would keep a plan for every shape of input
     if constants:
-        values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in constants.values()]
+        values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, constants.values()))
         options.add_external_initializers(list(constants), values)
     # The fused kernel is several times slower than Add and LayerNormalization apart.
     return onnxruntime.InferenceSession(

@@ -1,6 +1,5 @@
 """A Hugging Face encoder on ONNX Runtime."""
 
-import json
 import os
 import threading
 from collections import defaultdict
@@ -12,7 +11,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from lightning_dupq.corpus import Question
-from lightning_dupq.retrieval.arrays import Network, under
+from lightning_dupq.retrieval.arrays import Network
 from lightning_dupq.retrieval.encoders.base import TextEncoder
 from lightning_dupq.retrieval.encoders.bert import Bert
 from lightning_dupq.retrieval.encoders.runtime import start_session
@@ -37,7 +36,7 @@ class OnnxSettings(TypedDict):
 
 
 class OnnxTransformer(TextEncoder):
-    """Runs a network's exported graph or, where it has none, its BERT weights.
+    """Runs a network's traced graph or, for a plain BERT, the faster one that we write.
 
     Args:
         network: A `Transformer` whose header has `OnnxSettings`.
@@ -85,8 +84,7 @@ class OnnxTransformer(TextEncoder):
     def _start(self, fast: bool) -> Model:
         tensors = self.network.tensors
         if FLOAT32_GRAPH not in tensors:
-            config = json.loads(self._files["config"])
-            return Bert(config, under("model", tensors), self._files["pooling"], fast)
+            return Bert(tensors, fast)
         session = start_session(tensors[INT8_GRAPH if fast else FLOAT32_GRAPH].tobytes())
         needed = [argument.name for argument in session.get_inputs()]
 
