@@ -5,6 +5,7 @@ from pathlib import Path
 from lightning_dupq.errors import DupqError
 from lightning_dupq.models import load_checkpoint
 from lightning_dupq.nn.encoders import Encoder
+from lightning_dupq.search import stored_encoder
 
 
 def encoder_of(source: Path) -> Encoder:
@@ -19,6 +20,8 @@ def encoder_of(source: Path) -> Encoder:
                 "Only a MAN with model/head=cosine can be exported."
             )
         return model.encoder
+    if (source / "index.json").exists():
+        return stored_encoder(source)
     if (source / "config.yaml").exists():
         raise DupqError(
             f"The run in {source} has no best.ckpt: it is unfinished or trained nothing."

@@ -30,7 +30,9 @@ def mlflow(save_dir: str, tracking_uri: str | None = None, **options: Any) -> Lo
     folder.mkdir(parents=True, exist_ok=True)
     options.setdefault("artifact_location", (folder / "artifacts").as_uri())
     with FileLock(folder / ".lock"):  # parallel jobs must not both create the tables
-        return MLFlowLogger(tracking_uri=f"sqlite:///{folder / 'mlflow.db'}", **options)
+        logger = MLFlowLogger(tracking_uri=f"sqlite:///{folder / 'mlflow.db'}", **options)
+        _ = logger.experiment  # nor the experiment, which is made on first use
+    return logger
 
 
 def wandb(**options: Any) -> Logger:

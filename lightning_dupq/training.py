@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Trainer
-from pytorch_lightning.callbacks import LambdaCallback
+from pytorch_lightning.callbacks import EarlyStopping, LambdaCallback
 from pytorch_lightning.plugins import CheckpointIO
 
 from lightning_dupq import MINILM
@@ -64,7 +64,7 @@ def run(
             if fit:
                 trainer = _fit(model, data, folder, make_trainer, resume, config)
                 trainer.test(model, data, ckpt_path=folder / "best.ckpt", verbose=False)
-                probe = model.probe(data)
+                probe = model.test_probe
             else:
                 trainer = _test_only(model, data, folder, make_trainer, config)
             if not trainer.is_global_zero:
@@ -108,8 +108,11 @@ def evaluate_finder(finder: Finder, forum: Forum, candidates: str, folder: Path)
     protocol = finder.protocol()
     options = {key: protocol[key] for key in ("model", "fast", "tune", "fusion")}
     flags = [flag for flag in ("fast", "tune") if options[flag]]
-    flags += [f"fusion={finder.fusion_file}"] * bool(finder.fusion_file)
-    label = " ".join(["finder", *[finder.name] * (finder.name != MINILM), *flags])
+    if finder.fusion_file:
+        flags.append(f"fusion={finder.fusion_file}")
+    if finder.name != MINILM:
+        flags.insert(0, finder.name)
+    label = " ".join(["finder", *flags])
     config = {"label": label, "source": forum.name, "candidates": candidates, **options}
     result = run(finder, OneForum(forum, candidates), folder, config=config)
     assert result is not None
@@ -181,6 +184,9 @@ def _fit(
     """Train, and leave `best.ckpt` and `last.ckpt`."""
     if data.triggering:
         _require_dev(data)
+    stoppers = [c for c in _given(make_trainer, "callbacks") if isinstance(c, EarlyStopping)]
+    if any(stopper.monitor.startswith("val/") for stopper in stoppers) and not data.dev_tasks():
+        raise DupqError("Early stopping follows a dev figure, and this data has no dev set.")
     resume = resume and (folder / "last.ckpt").exists()
     if not os.environ.get("SLURM_RESTART_COUNT"):
         # Lightning would load these under SLURM, which is right only for a requeued job.

@@ -20,9 +20,10 @@ from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation import evaluate
 from lightning_dupq.experiment import jobs
 from lightning_dupq.exporting import encoder_of
-from lightning_dupq.models import Pretrained, SimCSE, TextViews, TitleBody, load_checkpoint
+from lightning_dupq.models import Finder, Pretrained, SimCSE, TextViews, TitleBody, load_checkpoint
 from lightning_dupq.models.adaptation.in_place import learn_bag_of_words, tune
 from lightning_dupq.nn.encoders import Transformer
+from lightning_dupq.search import Index
 from tests.builders import (
     REPOSITORY,
     make_forum,
@@ -59,6 +60,19 @@ def test_distillation_beats_its_untuned_encoder_and_exports(adapt, tiny_bert, tm
     theirs = library.SentenceTransformer(str(tmp_path / "st"), device="cpu").encode(texts)
     ours = load_checkpoint(tmp_path / "run/best.ckpt").encoder.encode(texts)
     assert_close(theirs, ours, atol=1e-4, rtol=0)
+
+
+def test_an_adapted_encoder_serves_an_index_and_is_exported_from_it(adapt, tmp_path, caplog):
+    adapt("run", "trainer.max_steps=2")
+    Index.build(FORUM, Finder(tmp_path / "run/best.ckpt")).save(tmp_path / "index")
+    duplicate, original = FORUM.links[0]
+    found = Index.load(tmp_path / "index").search(FORUM.by_id[duplicate].text, 2)
+    assert found[0].post.id == original
+    assert "runs in torch" not in caplog.text  # its dense layer is part of the ONNX graph
+    CliRunner().invoke(app, ["export", f"{tmp_path}/index", "--out", f"{tmp_path}/st"])
+    texts = [post.text for post in FORUM.questions]
+    exported = Transformer(f"{tmp_path}/st").encode(texts)
+    assert_close(exported, encoder_of(tmp_path / "run").encode(texts))
 
 
 @pytest.mark.parametrize("model", ["distillation", "title_body", "simcse"])

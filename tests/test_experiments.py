@@ -48,18 +48,18 @@ def test_every_encoder_builds_with_its_learning_rate(encoders):
 
 
 def test_overrides_without_effect_are_refused_or_named(tmp_path, caplog):
-    with pytest.raises(DupqError, match="Nothing reads the key lr"):
-        train(tmp_path, "+lr=0.1")
     selector = ["model=answer_selector", "model.encoder.embedding_dim=4", "trainer.max_steps=1"]
     with pytest.raises(DupqError, match=r"Use model\.lr"):
         train(tmp_path, *selector, "+model.optimizer.lr=0.1")
     with pytest.raises(DupqError, match="no _target_"):
         train(tmp_path, *selector, "+callbacks.early_stopping.patience=1")
+    with pytest.raises(DupqError, match="no dev set"):
+        train(tmp_path, *selector, "callbacks=early_stopping", "data.dev_share=0")
     unused = ["model/miner=random", "data.unlabelled=3"]
     train(tmp_path, *selector, "model/loss=softmax", *unused, "+rate=0.1", "model.lr=${rate}")
-    train(tmp_path, "model=bm25", "trainer.precision=bf16-mixed", "model.k1=1")
+    train(tmp_path, "model=bm25", "trainer.precision=bf16-mixed", "model.k1=1", "+lr=0.1")
     warned = [line.split()[0] for line in caplog.messages if "has no effect" in line]
-    assert warned == [*unused, "trainer.precision=bf16-mixed"]
+    assert warned == [*unused, "lr", "trainer.precision=bf16-mixed"]
 
 
 @pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name.endswith("_cpu")])

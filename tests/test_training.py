@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -208,7 +209,7 @@ def test_a_checkpoint_trains_on_by_its_own_method_or_the_named_one(
     first = AnswerSelector(
         Transformer(tiny_bert, max_tokens=8),
         miner=SemiHardMiner(2),
-        loss=PairHingeLoss(0.1),
+        loss=PairHingeLoss(np.float64(0.1)),
         optimizer=partial(torch.optim.SGD, momentum=0.5),
         scheduler=WarmupSchedule("cosine"),
     )
@@ -225,9 +226,10 @@ def test_a_checkpoint_trains_on_by_its_own_method_or_the_named_one(
     further = ["model=checkpoint", f"model.path={tmp_path}/first/best.ckpt", "fit=true"]
     further += ["trainer.max_steps=1", "data.source=houseplants", "data.target=bicycles"]
     assert list(train(tmp_path / "same", *further)["trained_on"]) == ["bicycles", "houseplants"]
-    train(tmp_path / "named", *further, "model/loss=softmax")
+    train(tmp_path / "named", *further, "model/loss=softmax", "model/scheduler=none")
     assert seen == [
-        (first.miner, loss, first.scheduler, 0.5, True) for loss in (first.loss, SoftmaxLoss())
+        (first.miner, first.loss, first.scheduler, 0.5, True),
+        (first.miner, SoftmaxLoss(), None, 0.5, True),
     ]
 
 

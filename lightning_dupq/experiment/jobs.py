@@ -21,7 +21,7 @@ from lightning_dupq import console, training
 from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation.results import describe_result, read_result
 from lightning_dupq.experiment.configs import CONF, build, build_all, plain
-from lightning_dupq.experiment.overrides import label_of, refuse_unknown_keys, warn_of_unused
+from lightning_dupq.experiment.overrides import label_of, warn_of_unknown_keys, warn_of_unused
 from lightning_dupq.experiment.resuming import read_config, resumed
 from lightning_dupq.nn.encoders.encoding import best_device
 from lightning_dupq.nn.precision import has_bf16
@@ -49,7 +49,7 @@ def run_config(
     Returns:
         What `result.json` holds; None on the DDP ranks that do not write it.
     """
-    refuse_unknown_keys(config)
+    warn_of_unknown_keys(config)
     config.label, config.output_dir = config.label or label_of(overrides), str(folder)
     if config.resume and (folder / "config.yaml").exists():
         saved = read_config(folder)

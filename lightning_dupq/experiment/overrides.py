@@ -6,7 +6,6 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from lightning_dupq.errors import DupqError
 from lightning_dupq.models.base import RankingModule
 
 log = logging.getLogger(__name__)
@@ -22,7 +21,7 @@ _BOOKKEEPING = (
     "hparams_search",
     "trainer.enable_progress_bar",
 )
-_TOP_KEYS = ("model", "data", "trainer", "logger", "callbacks", "fit", *_BOOKKEEPING)
+_TOP_KEYS = ("model", "data", "trainer", "logger", "callbacks", "fit", "hydra", *_BOOKKEEPING)
 _ONLY_FOR_TRAINING = (
     *(f"model.{key}" for key in ("loss", "miner", "optimizer", "scheduler", "lr")),
     *(f"trainer.{key}" for key in ("max_epochs", "max_steps")),
@@ -48,14 +47,15 @@ def label_of(overrides: Sequence[str]) -> str:
     return " ".join(o for o in overrides if not is_under(key_of(o), _BOOKKEEPING))
 
 
-def refuse_unknown_keys(config: DictConfig) -> None:
+def warn_of_unknown_keys(config: DictConfig) -> None:
     """Hydra accepts `+lr=1`, which nothing would read unless an interpolation does."""
     written = OmegaConf.to_yaml(config)
     for key in map(str, config):
         if key not in _TOP_KEYS and f"${{{key}" not in written:
-            raise DupqError(
-                f"Nothing reads the key {key}. Settings belong under model, data, trainer, "
-                "callbacks or logger; `--cfg job` prints them."
+            log.warning(
+                "%s has no effect: nothing reads it. Settings belong under model, data, trainer, "
+                "callbacks or logger; `--cfg job` prints them.",
+                key,
             )
 
 

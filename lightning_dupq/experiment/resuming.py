@@ -39,8 +39,8 @@ def read_config(folder: Path) -> dict[str, Any]:
     whole = isinstance(saved, dict) and {"seed", "fit", "label", "output_dir"} <= saved.keys()
     if not whole or not all(isinstance(saved.get(group), dict) for group in groups):
         raise DupqError(
-            f"{path} is damaged, or was not written by dupq-train. Delete it and repeat the "
-            "original command with resume=true, which goes on from last.ckpt."
+            f"{path} is damaged, or was not written by dupq-train. Delete it and any result.json, "
+            "and repeat the original command with resume=true, which goes on from last.ckpt."
         )
     return saved
 

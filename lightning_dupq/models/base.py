@@ -59,12 +59,14 @@ class RankingModule(Part, LightningModule):
     ) -> None:
         super().__init__()
         self.encoder = encoder
-        self.optimizer, self.scheduler = optimizer or torch.optim.Adam, scheduler
+        self.optimizer = optimizer or torch.optim.Adam
+        self.scheduler = scheduler or None  # `model/scheduler=none` is an empty dictionary
         self.record = TrainingRecord()
         self._restored = False
         self._lost_parts: dict[str, str] = {}  # role -> the class that a checkpoint only names
         self.test_evaluations: list[Evaluation] = []
-        self._assembled = False
+        self.test_probe: float | None = None
+        self._assembled = self._fitted = False
         self._last_candidates: tuple[str, Tensor] | None = None
 
     @property
@@ -103,6 +105,7 @@ class RankingModule(Part, LightningModule):
         if self._restored:
             self.train()  # it was loaded for ranking, and Lightning keeps the mode that it finds
             self.record.dev_metrics, self.record.threshold, self._restored = {}, None, False
+        self._fitted = True
         self.record.add_data(self.data.training_fingerprints())
         self.record.text_fingerprint = fingerprint(q.text for q in self.data.questions())
         self.record.checkpoint_chosen_by = self.data.checkpoint_chosen_by
@@ -182,6 +185,8 @@ class RankingModule(Part, LightningModule):
     def test_step(self, tasks: Sequence[RankingTask]) -> None:
         self.test_evaluations = [evaluate(self, task) for task in tasks]
         metrics = summarize(self.test_evaluations, self.threshold if self.data.triggering else None)
+        if self._fitted:  # a test alone should not need the source forum
+            self.test_probe = self.probe(self.data)
         self._log_figures("test", metrics, self.test_evaluations)
 
     def _log_figures(
@@ -305,5 +310,5 @@ def load_checkpoint(
             if recorded.get(role) == describe_method({role: part})[role]:
                 part.load_state_dict(learned)
         if part is not None:
-            setattr(module, role, part)
+            setattr(module, role, None if part == {} else part)
     return module

@@ -4,7 +4,9 @@ Only our own parts and torch's optimisers are built again, since a file must not
 Any other part is recorded by name, and the user has to give it again.
 """
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, is_dataclass
 from functools import partial
 from pathlib import Path
@@ -39,13 +41,14 @@ def describe_method(parts: Mapping[str, Any]) -> dict[str, Description]:
 def _describe(part: Any) -> Description:
     if part is None:
         return None
+    kind, options = (part.func, part.keywords) if isinstance(part, partial) else (part, {})
     if type(part) in _OURS.values():
-        return {"class": type(part).__name__, "arguments": asdict(part)}
-    function, options = (part.func, part.keywords) if isinstance(part, partial) else (part, {})
-    plain = all(isinstance(v, int | float | list | tuple | None) for v in options.values())
-    if plain and function in _OPTIMIZERS.values():
-        return {"class": function.__name__, "arguments": dict(options)}
-    named = function if hasattr(function, "__qualname__") else type(function)
+        kind, options = type(part), asdict(part)
+    if kind in (*_OURS.values(), *_OPTIMIZERS.values()):
+        # Through JSON, since a checkpoint with a numpy number or any other object would not load.
+        with suppress(TypeError):
+            return {"class": kind.__name__, "arguments": json.loads(json.dumps(options))}
+    named = kind if hasattr(kind, "__qualname__") else type(kind)
     return {"class": f"{named.__module__}.{named.__qualname__}"}
 
 
@@ -53,7 +56,8 @@ def rebuild_part(description: Mapping[str, Any]) -> Any | None:
     """The part, or None if it is not one that a file may name."""
     name, arguments = description["class"], description.get("arguments", {})
     if name in _OURS:
-        return _OURS[name](**arguments)
+        with suppress(TypeError):  # an edited config.yaml may hold other arguments
+            return _OURS[name](**arguments)
     return partial(_OPTIMIZERS[name], **arguments) if name in _OPTIMIZERS else None
 
 

@@ -1,3 +1,1 @@
-# @package model
 # A constant learning rate.
-scheduler: null

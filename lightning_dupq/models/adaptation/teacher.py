@@ -1,7 +1,6 @@
 """A teacher that needs no labels: several views of a forum's text, joined in one vector a post."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,12 @@ from lightning_dupq.corpus import Question
 from lightning_dupq.data.unlabelled import tfidf
 from lightning_dupq.errors import DupqError
 from lightning_dupq.models.adaptation.in_place import learn_bag_of_words
+from lightning_dupq.nn.parts import Part
 
 _SPARE_DIRECTIONS, _ITERATIONS = 16, 3
 
 
-@dataclass(frozen=True)
-class TextViews:
+class TextViews(Part):
     """Two posts' similarity is the weighted sum of three cosines.
 
     Args:
@@ -26,15 +25,13 @@ class TextViews:
         tfidf: The weight of the TF-IDF cosine.
     """
 
-    encoder: float = 0.35
-    title_body: float = 0.35
-    tfidf: float = 0.3
-
-    def __post_init__(self) -> None:
-        if min(self.encoder, self.title_body, self.tfidf) < 0:
+    def __init__(self, encoder: float = 0.35, title_body: float = 0.35, tfidf: float = 0.3) -> None:
+        super().__init__()
+        if min(encoder, title_body, tfidf) < 0:
             raise DupqError("The teacher's weights cannot be negative.")
+        self.encoder, self.title_body, self.tfidf = encoder, title_body, tfidf
 
-    def __call__(self, posts: Sequence[Question], encoded: np.ndarray, seed: int) -> np.ndarray:
+    def forward(self, posts: Sequence[Question], encoded: np.ndarray, seed: int) -> np.ndarray:
         """Unit-length vectors whose cosines come closest to the weighted sum.
 
         Args:
