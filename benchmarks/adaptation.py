@@ -17,7 +17,7 @@ from lightning_dupq.experiment import compose, run_config
 from lightning_dupq.reports.summary import report
 from tests.builders import write_folder
 
-TOKENS = 48
+TOKENS = 32
 COMMON = ["data.candidates=earlier", "trainer.enable_progress_bar=false", "resume=true"]
 UNTUNED = ["model=pretrained", f"model.max_tokens={TOKENS}", "data=unlabelled"]
 
@@ -41,7 +41,7 @@ def run_all(out, target, methods, seeds):
 def transfer(out):
     """From cs, a Q&A forum, to a slice of the tracker jqueryui. No setting was tuned."""
     write_slice(out / "forums", "cs", 0, None, 2000)
-    write_slice(out / "forums", "jqueryui", 3000, 6000, 1000)
+    write_slice(out / "forums", "jqueryui", 3000, 6000, 800)
     ada = ["model=ada", "model/encoder=minilm_small", f"model.encoder.max_tokens={TOKENS}"]
     ada += ["model/loss=softmax", "model/scheduler=linear", "model.adversary_lr=1e-3"]
     ada += ["data=forum_pair", "data.source=cs", "data.dev_share=0", "data.batch_size=16"]
@@ -57,7 +57,7 @@ def transfer(out):
 
 def label_free(out):
     """On a slice of jquery, each with its settings in `adapt_cpu` but for shorter texts."""
-    write_slice(out / "forums", "jquery", 7000, 11000, 1000)
+    write_slice(out / "forums", "jquery", 7000, 11000, 800)
     adapt = ["experiment=adapt_cpu", f"model.encoder.max_tokens={TOKENS}"]
     methods = {name: [*adapt, f"model={name}"] for name in ("distillation", "title_body", "simcse")}
     run_all(out, "jquery", methods, seeds=[0])
