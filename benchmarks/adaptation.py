@@ -43,7 +43,8 @@ def transfer(out):
     write_slice(out / "forums", "cs", 0, None, 2000)
     write_slice(out / "forums", "jqueryui", 3000, 6000, 800)
     ada = ["model=ada", "model/encoder=minilm_small", f"model.encoder.max_tokens={TOKENS}"]
-    ada += ["model/loss=softmax", "model/scheduler=linear", "model.adversary_lr=1e-3"]
+    ada += ["model/loss=softmax", "model/miner=hardest"]
+    ada += ["model/scheduler=linear", "model.adversary_lr=1e-3"]
     ada += ["data=forum_pair", "data.source=cs", "data.dev_share=0", "data.batch_size=16"]
     ada += ["data.negatives=0", "data.unlabelled=16", "trainer.max_epochs=2", "model.probe_size=50"]
     weights = {"plain": (0, 0), "ADA": (0.1, 0), "title-to-body": (0, 1), "both": (0.1, 1)}

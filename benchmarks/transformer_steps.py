@@ -10,7 +10,7 @@ import pytorch_lightning
 import torch
 
 from benchmarks.common import compare, forum
-from lightning_dupq import MINILM
+from lightning_dupq import MINILM, console
 from lightning_dupq.corpus import Forum
 from lightning_dupq.data import UnlabelledForum
 from lightning_dupq.data.unlabelled import PostBatch
@@ -112,6 +112,7 @@ def _our_laps(folder, dropout):
 
 def beside_sentence_transformers():
     """MiniLM on the same 32 pairs, with the in-batch softmax and AdamW, each in its own trainer"""
+    console.start()  # which silences Lightning's advice
     with tempfile.TemporaryDirectory() as folder:
         wall, cpu = _their_laps(folder).medians()
         print(f"  SentenceTransformerTrainer: {wall:.2f} s a step ({cpu:.2f} s of CPU)")

@@ -6,13 +6,17 @@ same signature. The source's labels cannot teach an encoder to ignore words that
 But those words are all that tells the forums apart, so hiding the forum means ignoring them.
 """
 
+import itertools
+import tempfile
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
 from pytorch_lightning import seed_everything
 
+from lightning_dupq import console
 from lightning_dupq.data import ForumPair, MultiForum
 from lightning_dupq.evaluation import evaluate
 from lightning_dupq.models import ADA, MAN, WarmupSchedule
@@ -54,3 +58,13 @@ def trained(root, method, weight, seed):
     quiet_trainer(max_steps=STEPS, enable_checkpointing=False).fit(model, data)
     model.probe_size = 80
     return evaluate(model, data.test_tasks()[0]).metrics["map"], model.probe(data)
+
+
+if __name__ == "__main__":
+    console.start()
+    with tempfile.TemporaryDirectory() as folder:
+        shift = write_shift(Path(folder))
+        for name, strength in itertools.product(METHODS, (0, 1, -1)):
+            runs = np.array([trained(shift, name, strength, seed) for seed in range(3)])
+            figures = zip(("MAP", "probe"), runs.mean(0), runs.std(0, ddof=1), strict=True)
+            print(name, strength, *(f"  {key} {mean:.2f} ± {sd:.2f}" for key, mean, sd in figures))
