@@ -3,7 +3,7 @@
 import typer
 
 from lightning_dupq import console
-from lightning_dupq.cli import indexing, measuring, research, searching
+from lightning_dupq.cli import indexing, measuring, research, searching, syncing
 
 app = typer.Typer(
     help="Find the duplicates in a forum or a bug tracker.",
@@ -16,6 +16,8 @@ app.command()(indexing.index)
 app.command()(indexing.add)
 app.command()(indexing.remove)
 app.command()(indexing.mark)
+app.command()(syncing.sync)
+app.command()(syncing.comment)
 
 app.command(cls=searching.SearchCommand)(searching.search)
 app.command()(searching.scan)
