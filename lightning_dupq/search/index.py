@@ -1,7 +1,7 @@
 """An index of a forum's posts."""
 
 import threading
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -210,6 +210,12 @@ class Index:
             return self._stamp, contents.version
 
     @property
+    def posts_version(self) -> Hashable:
+        """It differs after a post is added, changed or removed, and not after a verdict."""
+        with self._reading() as contents:
+            return self._stamp, contents.stored.size, len(contents.stored)
+
+    @property
     def views(self) -> list[str]:
         """The views that have something to read."""
         with self._reading() as contents:
@@ -383,6 +389,25 @@ class Index:
         ]
         reranker = contents.ranker.reranker
         return queries.reranked_pairs(reranker, pairs, all_pairs) if reranker else pairs
+
+    def refresh(self, pairs: Sequence[Pair]) -> list[Pair]:
+        """An earlier scan's pairs with their posts and states as they are now, without a new scan.
+
+        Args:
+            pairs: As from `scan`. They keep their scores. Those with a removed post are dropped.
+        """
+        with self._reading() as contents, contents.database.transaction():
+            latest = contents.updated()
+            rows = latest.database.rows_of({post.id for pair in pairs for post in pair[:2]})
+            posts = {post_id: latest.post(row) for post_id, row in rows.items()}
+        kept = [pair for pair in pairs if pair.newer.id in rows and pair.older.id in rows]
+        newer, older = [rows[p.newer.id] for p in kept], [rows[p.older.id] for p in kept]
+        live = latest.stored.timeline.live
+        states = Scan(latest.ranker, latest.labels, live, live, False, 0).state(newer, older)
+        return [
+            pair._replace(newer=posts[pair.newer.id], older=posts[pair.older.id], state=state)
+            for pair, state in zip(kept, states, strict=True)
+        ]
 
     def _check_probability(self, least: float) -> None:
         ranker = self._contents.ranker

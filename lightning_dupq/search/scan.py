@@ -59,6 +59,10 @@ class Scan:
         listed = _spanning(undecided, self.ranker.groups.label.tolist())
         return (listed + _spanning(settled, range(len(positions))))[:top]
 
+    def state(self, newer: Sequence[int], older: Sequence[int]) -> list[State]:
+        """Of each pair of these rows."""
+        return [_STATES[n] for n in self._states(np.array(newer, int), np.array(older, int))]
+
     def _pairs(self, row: int) -> Iterator[RowPair]:
         ranker, timeline = self.ranker, self.ranker.catalogue.timeline
         earlier = timeline.matchable & (timeline.positions < timeline.positions[row])
