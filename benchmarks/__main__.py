@@ -5,7 +5,7 @@ import sys
 
 import torch
 
-from benchmarks import evaluation, reading, search, training, transformer_steps
+from benchmarks import evaluation, reading, search, service, training, transformer_steps
 
 BENCHMARKS = {
     "bilstm": training.bilstm,
@@ -22,6 +22,8 @@ BENCHMARKS = {
     "indexing": search.indexing,
     "large-index": search.large_index,
     "scaling": search.scaling,
+    "service": service.speed,
+    "service-memory": service.memory,
 }
 
 print(f"torch {torch.__version__}, {os.cpu_count()} cores")

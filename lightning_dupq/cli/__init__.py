@@ -3,7 +3,7 @@
 import typer
 
 from lightning_dupq import console
-from lightning_dupq.cli import indexing, measuring, research, searching, syncing
+from lightning_dupq.cli import indexing, measuring, research, searching, serving, syncing
 
 app = typer.Typer(
     help="Find the duplicates in a forum or a bug tracker.",
@@ -21,6 +21,7 @@ app.command()(syncing.comment)
 
 app.command(cls=searching.SearchCommand)(searching.search)
 app.command()(searching.scan)
+app.command()(serving.serve)
 
 app.command()(measuring.evaluate)
 app.command()(measuring.replay)
