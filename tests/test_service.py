@@ -74,7 +74,7 @@ def test_a_search_takes_fields_and_filters(reader):
     likely = search(reader, min_probability=0.1)
     assert 0 < len(likely) < 10
     assert min(match["probability"] for match in likely) >= 0.1
-    assert "1" in ids(search(reader))
+    assert "1" in ids(search(reader, k=None, where=None, date=None))
     assert "1" not in ids(search(reader, id=1))
 
 
@@ -102,6 +102,12 @@ def test_a_search_reads_a_post_as_the_readers_do(reader, monkeypatch):
         ("search", '{"title": "a", "opn": true}', "opn"),
         ("search", '{"title": "a", "where": {"colour": "red"}}', "colour"),
         ("search", '{"title": "a", "where": {"status": 1}}', "where.status"),
+        pytest.param(
+            "search",
+            json.dumps({"title": "a", "where": dict.fromkeys(map(str, range(51)), 1)}),
+            "where: It has over 50",
+            id="many filters",
+        ),
         ("search", '{"title": "a",', "not JSON"),
         ("search", "[]", "body"),
         ("search", "", "body"),

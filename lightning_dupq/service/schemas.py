@@ -23,7 +23,8 @@ from lightning_dupq.text.cleaning import clean_body, clean_title
 
 MAX_K = 1000
 MAX_POSTS = 1000
-MAX_FILTERS = 20  # each reads a column of the whole index
+MAX_FIELDS = 50
+MAX_VALUES = 20  # of a filter; each reads a column of the whole index
 _MAX_LIST = 1000
 _MAX_NAME_CHARS = 2000
 
@@ -39,6 +40,13 @@ def _as_id(value: Any) -> Any:
 
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
+
+
+def _few_fields(value: Any) -> Any:
+    """Checked first, or each of a million wrong fields would get an error of its own."""
+    if isinstance(value, dict) and len(value) > MAX_FIELDS:
+        raise ValueError(f"It has over {MAX_FIELDS} fields")
+    return value
 
 
 def _not_blank(text: str) -> str:
@@ -69,6 +77,11 @@ Moment = Annotated[
 ]
 Names = Annotated[list[Name], Field(max_length=_MAX_LIST), BeforeValidator(_as_list)]
 Ids = Annotated[list[Id], Field(max_length=_MAX_LIST), BeforeValidator(_as_list)]
+Values = Annotated[
+    list[Name],
+    Field(max_length=MAX_VALUES),
+    BeforeValidator(_as_list, json_schema_input_type=str | list[str]),
+]
 Probability = Annotated[float, Field(ge=0, le=1, description="Drop what is less likely.")]
 
 
@@ -77,11 +90,8 @@ class _Request(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _few_fields(cls, content: Any) -> Any:
-        """Otherwise each of a million unknown fields would get an error of its own."""
-        if isinstance(content, dict) and len(content) > _MAX_LIST:
-            raise ValueError(f"It has too many fields. Use {', '.join(cls.model_fields)}")
-        return content
+    def _limit_fields(cls, content: Any) -> Any:
+        return _few_fields(content)
 
 
 class _PostFields(_Request):
@@ -108,15 +118,17 @@ class Search(_PostFields):
         validation_alias=AliasChoices("open", "open_only"),
         description="Only posts that are not closed.",
     )
-    where: dict[
-        Name,
-        Annotated[
-            list[Name],
-            Field(max_length=MAX_FILTERS),
-            BeforeValidator(_as_list, json_schema_input_type=str | list[str]),
-        ],
-    ] = Field({}, max_length=MAX_FILTERS, description='Such as {"component": "Dialog"}.')
+    where: Annotated[dict[Name, Values], BeforeValidator(_few_fields)] = Field(
+        {}, description='Such as {"component": "Dialog"}.'
+    )
     min_probability: Probability = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, content: Any) -> Any:
+        if not isinstance(content, dict):
+            return content
+        return {name: value for name, value in content.items() if value is not None}
 
     @model_validator(mode="after")
     def _has_text(self) -> Self:
@@ -184,7 +196,7 @@ class PairQuery(_Request):
     since: date | None = Field(None, description="Only newer posts from this day on.")
     open: bool = Field(False, description="Only pairs of posts that are not closed.")
     where: list[Annotated[str, AfterValidator(_condition)]] = Field(
-        [], max_length=MAX_FILTERS, description="FIELD=VALUE, which both posts must have."
+        [], max_length=MAX_VALUES, description="FIELD=VALUE, which both posts must have."
     )
     min_probability: Probability = 0
     limit: int = Field(PAIRS_PER_SCAN, ge=1, description="How many pairs at most.")

@@ -1,5 +1,6 @@
 """Open the port and the index, and run the application on uvicorn."""
 
+import logging
 import os
 import socket
 from pathlib import Path
@@ -33,6 +34,8 @@ def run(folder: Path, host: str, port: int) -> None:
         print(printable(f"Serving {len(index):,} posts at {address}  (Ctrl+C stops)"), flush=True)
         if token:
             print("In a browser, give any user name, and the token as the password.", flush=True)
+        # The readers' advice on exports and --columns does not apply to requests.
+        logging.getLogger("lightning_dupq.formats").setLevel(logging.ERROR)
         server.run([listener])
 
 
