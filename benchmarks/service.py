@@ -137,7 +137,11 @@ def _search(connection, title):
 def _latencies(server, titles):
     with _connect(server) as connection:
         assert _search(connection, "warm up")
-        return [1000 * seconds(partial(_search, connection, title)) for title in titles]
+
+        def search(title):
+            assert _search(connection, title)
+
+        return [1000 * seconds(partial(search, title)) for title in titles]
 
 
 def _load(server, titles, duration=np.inf):
@@ -175,6 +179,8 @@ def speed():
             times = _latencies(server, titles[:: len(titles) // 200])
             median, slow = np.percentile(times, [50, 95])
             print(f"  {name}, one client: median {median:.1f} ms{target}, 95% {slow:.1f} ms")
+        with _connect(ours) as connection:  # the first one loads the readers and the int8 model
+            assert _post(connection, "/api/posts", next(new_posts))
         loads, added = {"peer": [], "ours": [], "ours while adding": []}, 0
         for number in range(ROUNDS):  # in turns, so that a slow minute hits all alike
             asked = titles[number::ROUNDS]

@@ -1,6 +1,5 @@
 """The routes under /api. Their docstrings are their OpenAPI descriptions."""
 
-import os
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -22,7 +21,8 @@ from lightning_dupq.service.review import ReviewQueue
 T = TypeVar("T")
 
 _CSV_COLUMNS = ("id", "other", "verdict", "made", "title", "other_title", "url", "other_url")
-_MAX_SEARCH_THREADS = 4  # more only compete for the interpreter's lock
+# About half of a search holds the interpreter's lock, so a few threads are enough to keep it busy.
+_SEARCH_THREADS = 4
 
 
 class Api:
@@ -36,7 +36,7 @@ class Api:
     def __init__(self, index: Index, name: str) -> None:
         self._index, self._name, self._queue = index, name, ReviewQueue(index)
         # Each kind has its own threads, so that waiting changes never hold up a search.
-        self._searching = CapacityLimiter(max(2, min(os.cpu_count() or 1, _MAX_SEARCH_THREADS)))
+        self._searching = CapacityLimiter(_SEARCH_THREADS)
         self._changing = CapacityLimiter(1)
 
     def router(self) -> APIRouter:

@@ -43,7 +43,7 @@ function renderProgress(left) {
   if (listing && listing.state !== "preparing") parts.push(`${left}${listing.more ? "+" : ""} to review`);
   if (judgedCount) parts.push(`${judgedCount} judged`);
   if (skippedCount) parts.push(`${skippedCount} skipped`);
-  if (listing?.state === "updating") parts.push("looking for more…");
+  if (listing?.state === "updating" && !isOffline()) parts.push("looking for more…");
   say(byId("count"), parts.join(" · "), "strong");
   byId("progress").value = judgedCount / (judgedCount + skippedCount + left || 1);
 }
@@ -56,6 +56,7 @@ function renderSaving() {
 }
 
 function emptyText() {
+  if (isOffline()) return ["Waiting for the server", "The queue goes on when it is back."];
   if (queue.error) return ["The queue cannot be shown", queue.error];
   if (queue.listing?.state !== "ready" || queue.unsaved) {
     return ["Looking for likely duplicates…", "On a large index this takes up to a minute. You can search meanwhile."];
@@ -84,7 +85,7 @@ async function renderPair(pair) {
   const content = JSON.stringify([pair, both]);
   if (content !== shownPosts) { // or each refresh would close the folds
     const [newer, older] = both;
-    const kind = pair.probability === null ? "score" : "likely to be duplicates";
+    const kind = pair.probability === null ? "score" : "chance that they are duplicates";
     board.replaceChildren(
       element("p", { className: "odds" }, figure(pair, about.likely), kind),
       element("div", { className: "sides" }, card("Newer", newer, older), card("Older", older, newer)),
@@ -146,7 +147,7 @@ addEventListener("keydown", (event) => {
   byId(action).click();
 });
 
-addEventListener("connectionchange", renderButtons);
+addEventListener("connectionchange", render);
 
 addEventListener("beforeunload", (event) => {
   if (queue.unsaved) event.preventDefault();

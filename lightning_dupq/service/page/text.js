@@ -24,6 +24,7 @@ const COMMON = new Set(
 const LOG_LINE =
   /^\s*(?:at |File "|#\d+ |Caused by|Traceback|\[?\d[\d:/.-]{6}|0x[\da-f]|\[?(?:TRACE|DEBUG|INFO|WARN|ERROR|FATAL)|[VDIWEF]\/\w|[<$}]|\/[/*])|^(?: {2}|\t)|[;{}>]$/;
 const FENCE = /^\s*(?:```|~~~|\{\{\{|\}\}\}|\{code|\{noformat)/;
+const BARE_FENCE = /^\s*(?:(?:```|~~~)\w*|\{\{\{|\}\}\}|\{(?:code|noformat)(?::\w+)?\})$/;
 
 function* words(text) {
   for (const match of text.matchAll(WORD)) {
@@ -69,6 +70,7 @@ function blocksOf(text) {
   });
   const blocks = [];
   lines.forEach((line, n) => {
+    if (BARE_FENCE.test(line)) return; // the log's box takes its place
     // One odd line neither starts nor ends a log.
     const isLog = [n - 1, n, n + 1].filter((near) => looksLikeLog[near]).length >= 2;
     if (blocks.at(-1)?.isLog !== isLog) blocks.push({ isLog, lines: [] });
