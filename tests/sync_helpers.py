@@ -1,7 +1,6 @@
 """The fixtures that the tests of `sync` and of the Action share."""
 
 import os
-import subprocess
 import sys
 from dataclasses import replace
 from datetime import timedelta
@@ -10,7 +9,7 @@ import pytest
 
 from lightning_dupq import models
 from lightning_dupq.trackers import client
-from tests.builders import make_forum
+from tests.builders import make_forum, write_lines
 from tests.index_helpers import finder
 
 _FORUM = make_forum(size=35, duplicates=5)
@@ -57,16 +56,15 @@ def start(monkeypatch):
         server.close()
 
 
-def run_without_torch(*arguments):
-    """`dupq` in a process of its own, in which importing torch fails."""
-    code = """
+def write_dupq_without_torch(path):
+    """A `dupq` program in which importing torch fails."""
+    code = f"""#!{sys.executable}
 import sys
 class NoTorch:
     def find_spec(self, name, *rest):
         assert name != "torch"
 sys.meta_path.insert(0, NoTorch())
 from lightning_dupq.cli import main
-main()
-"""
-    command = [sys.executable, "-c", code, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
+main()"""
+    write_lines(path, [code]).chmod(0o755)
+    return path

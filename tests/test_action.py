@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from dataclasses import replace
 from datetime import datetime
 
@@ -18,7 +17,7 @@ from lightning_dupq.search import Index, Match
 from lightning_dupq.trackers.commenting import render
 from tests.builders import REPOSITORY, write_lines
 from tests.index_helpers import dupq, finder, write_json
-from tests.sync_helpers import POSTS, run_without_torch, start, waits  # noqa: F401
+from tests.sync_helpers import POSTS, start, waits, write_dupq_without_torch  # noqa: F401
 from tests.tracker_servers import Answer, GitHubServer
 
 # ruff: noqa: F811
@@ -186,14 +185,8 @@ def test_a_quoted_title_stays_text(title):
     assert len(body.splitlines()) == 6 and "##[" not in body and "\x1b" not in body
 
 
-def test_the_command_needs_no_torch(repository):
-    repository.announce()
-    done = run_without_torch("comment", repository.index, "--min-probability", THRESHOLD)
-    assert "Added a comment on #36" in done.stdout, done.stderr
-
-
 @pytest.mark.parametrize("event", ["issues", "schedule"])
-def test_the_actions_own_script(repository, tmp_path, event):
+def test_the_actions_own_script_runs_without_torch(repository, tmp_path, event):
     server, steps = repository.server, ACTION["runs"]["steps"]
     assert not any("${{" in step.get("run", "") for step in steps)
     (step,) = [step for step in steps if step.get("name") == "Sync and comment"]
@@ -206,8 +199,7 @@ def test_the_actions_own_script(repository, tmp_path, event):
     }
     environment |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_EVENT_NAME": event}
     environment |= {"GITHUB_SERVER_URL": server.url, "GITHUB_REPOSITORY": "Acme/app"}
-    script = ["#!/bin/sh", f'exec "{sys.executable}" -m lightning_dupq.cli "$@"']
-    write_lines(tmp_path / "dupq-venv/bin/dupq", script).chmod(0o755)
+    write_dupq_without_torch(tmp_path / "dupq-venv/bin/dupq")
     del server.posts["9"]
     repository.announce()
     command = ["bash", "-eo", "pipefail", "-c", step["run"]]

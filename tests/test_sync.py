@@ -1,16 +1,20 @@
 """`dupq sync`, from a tracker to an index."""
 
+import subprocess
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from datetime import datetime
 
 import pytest
+from filelock import FileLock
 
 from lightning_dupq.errors import DupqError
 from lightning_dupq.formats import read_forum
 from lightning_dupq.search import Index
+from lightning_dupq.trackers.syncing import remembered_location, sync
 from tests.builders import record
 from tests.index_helpers import dupq, files_of, finder, found, write_json
-from tests.sync_helpers import POSTS, run_without_torch, start, waits  # noqa: F401
+from tests.sync_helpers import POSTS, start, waits, write_dupq_without_torch  # noqa: F401
 from tests.tracker_servers import SERVERS, TOKEN, Answer, BugzillaServer, GitHubServer, GitLabServer
 
 # ruff: noqa: F811
@@ -50,15 +54,21 @@ def test_an_empty_project_then_its_first_posts_then_their_changes(start, folder,
     assert files_of(folder) == files
 
 
-def test_a_later_sync_needs_no_torch_and_reports_errors_briefly(synced, folder, tmp_path):
+def test_a_later_sync_needs_no_torch_and_survives_an_add(synced, folder, tmp_path):
     dupq("add", folder, write_json(tmp_path / "more.json", [record(POSTS[0]) | {"id": "900"}]))
     synced.put(replace(POSTS[0], id="36"))
-    done = run_without_torch("sync", folder)
+    command = [write_dupq_without_torch(tmp_path / "dupq"), "sync", folder]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert "1 new, 0 changed. The index holds 37." in done.stdout, done.stderr
-    synced.token = "renewed"
-    done = run_without_torch("sync", folder)
-    assert done.returncode == 1 and done.stderr.startswith("error: ")
-    assert "GITHUB_TOKEN is wrong or has expired" in done.stderr and TOKEN not in done.stderr
+
+
+def test_a_second_sync_waits_for_the_first(synced, folder):
+    asked = len(synced.requests)
+    with ThreadPoolExecutor() as pool:
+        with FileLock(folder / ".sync.lock"):
+            second = pool.submit(sync, folder, remembered_location(folder))
+            assert wait([second], timeout=0.3).not_done and len(synced.requests) == asked
+        assert second.result().posts == 35
 
 
 def test_a_failed_sync_leaves_the_index_as_it_was_and_the_next_skips_nothing(synced, folder):

@@ -112,7 +112,6 @@ def test_posts_edited_and_added_during_a_sync_hide_none(follow, kind, same_time)
 @pytest.mark.parametrize("kind", [GitLabServer, JiraDataCenterServer, BugzillaServer])
 def test_a_deletion_between_numbered_pages_hides_none(follow, kind):
     follower, server = follow(kind)
-    server.updated["1"] = server.clock  # no later listing goes over the older posts again
     server.before_page[2] = lambda: server.posts.pop(server.served[2]) and None
     follower.fetch()
     follower.check()
@@ -178,7 +177,6 @@ def test_what_asking_again_cannot_mend_is_refused(follow, monkeypatch, waits, an
 def test_an_interrupted_sync_goes_on_where_it_stopped(follow, kind, cause, caplog, tmp_path):
     caplog.set_level(logging.DEBUG)
     follower, server = follow(kind)
-    server.updated["1"] = server.clock
     if cause == "outage":
         server.before_page = dict.fromkeys(range(3, 9), lambda: Answer({}, 503))
     else:
@@ -380,6 +378,7 @@ def test_a_host_is_asked_what_it_is_and_gets_only_its_own_token(
     assert locate(server.url + path).kind == expected
     sent = str([request.headers for request in server.requests])
     assert "another-trackers" not in sent and (private or TOKEN not in sent)
+    assert "Basic" not in sent or kind is JiraCloudServer
 
 
 def test_a_host_that_gives_no_sign_needs_the_tracker_named(start, monkeypatch):

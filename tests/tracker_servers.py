@@ -410,7 +410,8 @@ class BugzillaServer(Server):
         path = request.path.removeprefix("/bugs/rest")
         if path == "/version":
             return Answer({"version": self.version})
-        if path == "/bug" and (answer := self.interruption()):
+        order = "desc" if request.get("order") == "changeddate DESC" else "id"
+        if path == "/bug" and order == "id" and (answer := self.interruption()):
             return answer
         stock = self.version.startswith("5")
         key = (
@@ -430,7 +431,7 @@ class BugzillaServer(Server):
         if request.get("product") != "My App" or (self.private and not key):
             return Answer({"bugs": []})
         since, start = parse_time(request.get("last_change_time")), int(request.get("offset", 0))
-        return Answer({"bugs": self.page(since, "id", start, request.get("limit"), request)[0]})
+        return Answer({"bugs": self.page(since, order, start, request.get("limit"), request)[0]})
 
 
 SERVERS = [GitHubServer, GitLabServer, JiraCloudServer, JiraDataCenterServer, BugzillaServer]

@@ -42,11 +42,13 @@ class Page:
         records: Its posts.
         next: Where the listing goes on, or None at its end.
         extras: By post id, fields that the tracker lists apart from the posts.
+        newest: On a first page that does not begin with the latest change: the post that has it.
     """
 
     records: Sequence[Record]
     next: Position | None
     extras: Mapping[str, Record] = field(default_factory=dict)
+    newest: Sequence[Record] = ()
 
 
 class Tracker(ABC):

@@ -67,9 +67,18 @@ class Bugzilla(Tracker):
         )
         if since:
             query = query.set("last_change_time", utc_text(since))
-        records = self.listed(self.client.get("/rest/bug", query), "bugs")
+        newest = []
+        if since is None and position is None:
+            # Without it, the listing of what changed meanwhile would go back to the oldest bugs.
+            with suppress(RefusedError):
+                newest = self._search(query.merge({"order": "changeddate DESC", "limit": 1}))
+        records = self._search(query)
         # The site may cap a page below our limit, so only an empty one is the end.
-        return Page(records, {"offset": next_offset(offset, len(records))} if records else None)
+        following = {"offset": next_offset(offset, len(records))} if records else None
+        return Page(records, following, newest=newest)
+
+    def _search(self, query: httpx.QueryParams) -> list[Record]:
+        return self.listed(self.client.get("/rest/bug", query), "bugs")
 
     def _sign_in(self) -> None:
         """Stock 5.0 and 5.2 ignore the header, and would answer as they do to a visitor."""

@@ -88,7 +88,8 @@ class Fetch:
         tracker, state = self._tracker, self._state
         # An imported post may be dated in the future. A cursor there would hide every change.
         now = datetime.now(UTC)
-        times = [utc_text(min(tracker.updated(record), now)) for record in page.records]
+        shown = (*page.records, *page.newest)
+        times = [utc_text(min(tracker.updated(record), now)) for record in shown]
         latest = max([*times, state.latest or state.cursor or ""]) or None
         next_cursor = latest if state.position is None else state.next_cursor
         cursor = next_cursor if page.next is None else state.cursor

@@ -19,7 +19,7 @@ REPOSITORY = r"(?P<project>[\w-][\w.-]*/(?!\.\.?(?:/|$))[\w.-]+?)(?:\.git)?"
 _API_PATH = re.compile(rf"(?P<prefix>/api/v3)?/repos/{REPOSITORY}(?:/issues(?:/.*)?)?/?")
 _PAGE_PATH = re.compile(rf"/{REPOSITORY}(?:/(?:issues|pulls?|tree|blob|labels)(?:/.*)?)?/?")
 _SIGNS = re.compile(r"Not Found|Bad credentials|Requires authentication|Must authenticate|API rate")
-# The rest is most of a record's size, and none of it is a field of a post.
+# The other keys are dropped: they are most of a record's size, and no field of a post.
 _KEPT = (
     *("id", "number", "title", "body", "user", "labels", "state", "state_reason"),
     *("created_at", "updated_at", "closed_at", "html_url", "repository_url"),

@@ -55,6 +55,7 @@ class _Jira(Tracker):
     id_key, updated_key = "key", "fields.updated"
     overlap = timedelta(minutes=10)  # its search lags behind writes
     api: ClassVar[str]
+    search_path: ClassVar[str]
 
     @classmethod
     def claims(cls, url: httpx.URL) -> bool:
@@ -68,6 +69,10 @@ class _Jira(Tracker):
     def post_address(self) -> str:
         return f"{self.location.root}/browse/{{id}}"
 
+    def probe(self) -> None:
+        query = self._query(None) | {"maxResults": 1}
+        self.listed(self.client.get(self.search_path, query), "issues")
+
     def _query(self, since: datetime | None) -> dict[str, Any]:
         jql = f'project = "{self.location.project}"'
         if since:
@@ -80,7 +85,7 @@ class _Jira(Tracker):
 
     @cached_property
     def _zone(self) -> tzinfo:
-        """JQL's times are in the user's zone. If that is unknown, none is behind this one."""
+        """JQL's times are in the user's zone. If it is unknown, the westmost misses nothing."""
         if self.client.credentials is None:
             return _FURTHEST_WEST
         try:
@@ -91,6 +96,7 @@ class _Jira(Tracker):
 
 class JiraCloud(_Jira):
     kind, api = "jira-cloud", "/rest/api/3"
+    search_path = f"{api}/search/jql"
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -108,14 +114,10 @@ class JiraCloud(_Jira):
         headers = {"Authorization": f"Basic {basic}"}
         return Credentials(bearer.variable, (basic, *bearer.secrets), headers)
 
-    def probe(self) -> None:
-        query = self._query(None) | {"maxResults": 1}
-        self.listed(self.client.get(f"{self.api}/search/jql", query), "issues")
-
     def page(self, since: datetime | None, position: Position | None) -> Page:
         # A token holds only for the query that it came from, so the position keeps both.
         query = position or self._query(since)
-        reply = self.client.get(f"{self.api}/search/jql", query)
+        reply = self.client.get(self.search_path, query)
         records, token = self.listed(reply, "issues"), reply.data.get("nextPageToken")
         more = token and not reply.data.get("isLast")
         return Page(records, query | {"nextPageToken": token} if more else None)
@@ -123,6 +125,7 @@ class JiraCloud(_Jira):
 
 class JiraDataCenter(_Jira):
     kind, api = "jira-data-center", "/rest/api/2"
+    search_path = f"{api}/search"
 
     @classmethod
     def locations(cls, url: httpx.URL) -> list[Location]:
@@ -135,13 +138,9 @@ class JiraDataCenter(_Jira):
     def credentials(self) -> Credentials | None:
         return Credentials.find(self.variables, "Authorization", "Bearer {}")
 
-    def probe(self) -> None:
-        query = self._query(None) | {"maxResults": 1}
-        self.listed(self.client.get(f"{self.api}/search", query), "issues")
-
     def page(self, since: datetime | None, position: Position | None) -> Page:
         query = position or self._query(since) | {"startAt": 0}
-        reply = self.client.get(f"{self.api}/search", query)
+        reply = self.client.get(self.search_path, query)
         records, start = self.listed(reply, "issues"), query["startAt"]
         total = reply.data.get("total")
         if not records or (isinstance(total, int) and start + len(records) >= total):

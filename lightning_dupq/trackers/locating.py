@@ -62,12 +62,14 @@ def locate(address: str, kind: str | None = None, known: Location | None = None)
         if len(kinds) != 1:
             raise DupqError(
                 f"Cannot tell which tracker is at {origin(url)}. Say it with --tracker "
-                f"{'|'.join(_FAMILIES)}. {_most_telling(errors)}"
+                f"{'|'.join(_FAMILIES)}. {min(errors.values(), key=_wrong_path_signs)}"
             )
         candidates = [location for location in candidates if location.kind in kinds]
+    # Likeliest first, since failed sign-ins can lock a JIRA account.
+    candidates.sort(key=lambda location: _wrong_path_signs(errors[location]))
     found, errors = _first_to_answer(candidates, anonymous=False)
     if found is None:
-        raise _most_telling(errors)
+        raise min(errors.values(), key=_wrong_path_signs)
     return found
 
 
@@ -117,12 +119,8 @@ def _first_to_answer(
     return None, errors
 
 
-def _most_telling(errors: dict[Location, DupqError]) -> DupqError:
-    """A wrong guess at the API's path gets a 404, a 410 or a page, so another reply says more."""
-
-    def is_wrong_path(error: DupqError) -> tuple[bool, bool]:
-        if not isinstance(error, RefusedError):
-            return False, False
-        return error.reply.data is None, error.status in (404, 410)
-
-    return min(errors.values(), key=is_wrong_path)
+def _wrong_path_signs(error: DupqError) -> tuple[bool, bool]:
+    """A sort key. A wrong guess at the API's path gets a page, a 404 or a 410."""
+    if not isinstance(error, RefusedError):
+        return False, False
+    return error.reply.data is None, error.status in (404, 410)
