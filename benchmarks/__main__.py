@@ -5,7 +5,7 @@ import sys
 
 import torch
 
-from benchmarks import evaluation, reading, search, service, training, transformer_steps
+from benchmarks import encoding, evaluation, index, kills, reading, service, training, transformer_steps
 
 BENCHMARKS = {
     "bilstm": training.bilstm,
@@ -18,10 +18,12 @@ BENCHMARKS = {
     "transformer-step": transformer_steps.beside_sentence_transformers,
     "evaluation": evaluation.speed,
     "evaluation-memory": evaluation.memory,
-    "encoding": search.encoding,
-    "indexing": search.indexing,
-    "large-index": search.large_index,
-    "scaling": search.scaling,
+    "encoding": encoding.minilm,
+    "encoding-granite": encoding.granite,
+    "cold-search": index.cold_search,
+    "large-index": index.large_index,
+    "scan": index.scanning,
+    "kills": kills.main,
     "service": service.speed,
     "service-memory": service.memory,
 }

@@ -1,98 +1,127 @@
-"""The finder's MAP under `earlier`, each forum scored by a fusion that was not learned on it.
+"""The finder's tables in docs/results.md. No forum is scored with weights that it taught.
 
-python -m benchmarks.finder_quality OUT [FORUM...] prints the tables of docs/results.md, and leaves
-each development forum's leave-one-out fusion in OUT for `dupq evaluate --fusion`. The other
-forums are large, and are encoded in int8 for the finder and for MiniLM alike.
+python -m benchmarks.finder_quality OUT [--model NAME] [--float32] [FORUM...]
+
+OUT keeps each step's result, so a second call does only what is missing. `all.json` there is the
+shipped fusion, and `without-NAME.json` is for `--fusion`. "NAME+form" is in an issue form.
 """
 
-import sys
+import argparse
+import json
+import pickle
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from benchmarks.common import DATA
 from lightning_dupq import MINILM
 from lightning_dupq.escaping import markdown_table
 from lightning_dupq.evaluation import evaluate
-from lightning_dupq.evaluation.metrics import RankingMetrics
 from lightning_dupq.formats import read_forum
-from lightning_dupq.models import BM25, MVDASE, Finder
-from lightning_dupq.models.finder.catalogue import VIEWS
-from lightning_dupq.models.finder.fusion import Examples, Fusion, fit_weights
-from lightning_dupq.reports.statistics import mean_interval
+from lightning_dupq.models import Finder
+from lightning_dupq.models.finder.fusion import forum_examples, learn
+from lightning_dupq.reports.replay import report_replay
 
-DEVELOPMENT = ["jquery", "jqueryui", "cs", "travel", "onstartups"]
-
-
-class EncoderAlone:
-    def __init__(self, catalogue):
-        self.vectors = torch.from_numpy(catalogue.similarities["encoder"].rows)
-
-    def scorer(self, task):
-        return lambda rows: self.vectors[[task.selves[row] for row in rows]] @ self.vectors.T
-
-
-class EncodedMVDASE(MVDASE):
-    """On the vectors that the catalogue has already."""
-
-    def __init__(self, catalogue):
-        super().__init__()
-        self.rows = catalogue.similarities["encoder"].rows
-
-    def _encoded(self, name, task):
-        return np.concatenate([self.rows, self.rows[list(task.selves)]])
-
-
-def average_precisions(catalogue, task, weight_sets):
-    """Per-query AP for several sets of weights, from one pass over the features."""
-    metrics = [RankingMetrics(len(task.queries)) for _ in weight_sets]
-    for rows in np.array_split(np.arange(len(task.queries)), 1 + len(task.queries) // 16):
-        own = [task.selves[row] for row in rows]
-        features = dict(catalogue.features(catalogue.take(own), own))
-        table = np.stack(list(features.values()), axis=-1)
-        weights = np.array([[w.get(name, 0) for w in weight_sets] for name in features], "f4")
-        scores = np.where(task.allowed(rows)[..., None], table @ weights, -np.inf)
-        for metric, block in zip(metrics, torch.from_numpy(scores).unbind(-1), strict=True):
-            metric.update(block, [task.relevant[row] for row in rows], rows.tolist())
-    return [metric.per_query()["map"] for metric in metrics]
+DEVELOPMENT = ["jquery", "jqueryui", "titanium", "cs", "travel"]
+KEPT_OUT = ["zend", "cooking", "onstartups"]
+# Model-written, after the forms that projects on GitHub use.
+FORM = """<!-- Thank you for reporting a problem. Please fill in every section: reports that we
+cannot reproduce are closed after two weeks. Questions about usage belong on the forum. -->
+### Before you submit
+- [{tick}] I searched the open and the closed issues and found nothing like this one
+- [x] I read the upgrade guide and the answers to frequently asked questions
+- [x] The problem also happens with the latest release and with all extensions turned off
+- [x] I agree to follow this project's code of conduct
+### Which version are you using?
+1.{minor}.{patch}
+### Where does it happen?
+**Operating system:** {system}
+**How did you install the library?** {source}
+### What happened?
+Describe what you did, what you expected to see, and what you saw in its place.
+{body}
+### Link to a minimal reproduction
+_No response_
+### Would you like to work on a fix?
+- [{tick}] Yes, I can open a pull request if somebody points me in the right direction
+Please add a thumbs-up to this issue if it affects you too, rather than a comment."""
 
 
-def main(out, scored):
-    names = dict.fromkeys([*DEVELOPMENT, *scored])
-    forums = {name: read_forum(DATA / "forums" / name) for name in names}
-    catalogues = {
-        name: Finder(fast=name not in DEVELOPMENT).fit(forum.questions, cache=True)
-        for name, forum in forums.items()
-    }
-    examples = {n: Examples.collect(catalogues[n], forums[n].task()) for n in DEVELOPMENT}
-    Fusion.learn(list(examples.values()), MINILM).save(out / "all.json")
-    rows, ablations = [], []
-    for name in scored:
-        others = [examples[other] for other in DEVELOPMENT if other != name]
-        fusion, catalogue, task = (
-            Fusion.learn(others, MINILM),
-            catalogues[name],
-            forums[name].task("earlier"),
-        )
-        fusion.save(out / f"without-{name}.json")
-        absent = set(VIEWS) - set(catalogue.views)
-        refits = [fit_weights(others, absent | {view}) for view in catalogue.views]
-        ours, *reduced = average_precisions(
-            catalogue, task, [fusion.weights(catalogue.views), *refits]
-        )
-        peers = BM25(), EncodedMVDASE(catalogue), EncoderAlone(catalogue)
-        bm25, mv_dase, minilm = (evaluate(peer, task, 1).per_query["map"] for peer in peers)
-        interval = "{:+.3f} to {:+.3f}".format(*mean_interval(ours - minilm))
-        means = [f"{values.mean():.3f}" for values in (bm25, mv_dase, minilm, ours)]
-        rows.append([name, str(len(ours)), *means, f"{ours.mean() / minilm.mean():.2f}", interval])
-        losses = {
-            v: f"{(r - ours).mean():+.3f}" for v, r in zip(catalogue.views, reduced, strict=True)
+@cache
+def forum(name):
+    plain = read_forum(DATA / "forums" / name.removesuffix("+form"))
+    if not name.endswith("+form"):
+        return plain
+    rng = np.random.default_rng(0)
+
+    def wrapped(post):
+        answers = {
+            "tick": rng.choice(["x", " "]),
+            "system": rng.choice(["Windows 11", "macOS 14", "Ubuntu 24.04", "Android"]),
+            "source": rng.choice(["From npm", "From a CDN", "Built it myself"]),
         }
-        ablations.append([name, *(losses.get(view, "dropped") for view in VIEWS)])
-    header = ["forum", "queries", "BM25", "MV-DASE", "MiniLM", "finder", "ratio", "difference, 95%"]
-    print(markdown_table(header, rows), markdown_table(["without", *VIEWS], ablations), sep="\n")
+        numbers = dict(zip(("minor", "patch"), rng.integers(14, size=2), strict=True))
+        return replace(post, body=FORM.format(body=post.body, **answers, **numbers))
+
+    return replace(plain, questions=tuple(map(wrapped, plain.questions)))
+
+
+def examples(out, name):
+    if not (path := out / f"{name}.pickle").exists():
+        path.write_bytes(pickle.dumps(forum_examples(Finder(fast=True), forum(name))))
+    return pickle.loads(path.read_bytes())
+
+
+def fusion(out, left_out):
+    path = out / (f"without-{left_out}.json" if left_out in DEVELOPMENT else "all.json")
+    if not path.exists():
+        learn([examples(out, name) for name in DEVELOPMENT if name != left_out], MINILM).save(path)
+    return path
+
+
+def result(out, name, model, fast):
+    folder = out / "-".join([name, Path(model).name, "int8" if fast else "float32"])
+    if not (folder / "label-free.json").exists():
+        finder = Finder(model, fast=fast, fusion=fusion(out, name.removesuffix("+form")))
+        print(name, report_replay(finder, forum(name), folder), sep="\n", flush=True)
+        label_free = evaluate(finder, forum(name).task("earlier"), 1).metrics["map"]
+        (folder / "label-free.json").write_text(json.dumps(label_free))
+    label_free = json.loads((folder / "label-free.json").read_text())
+    return json.loads((folder / "result.json").read_text()) | {"label_free": label_free}
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("out", type=Path)
+    parser.add_argument("forums", nargs="*", default=[*DEVELOPMENT, *KEPT_OUT, "jqueryui+form"])
+    parser.add_argument("--model", default=MINILM)
+    parser.add_argument("--float32", action="store_true")
+    options = parser.parse_intermixed_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    ranking, telling = [], []
+    for name in options.forums:
+        found = result(options.out, name, options.model, not options.float32)
+        ours, (alone, titles) = found["metrics"], found["baselines"].values()
+
+        def beside(metric, ours=ours, alone=alone):
+            ratio = ours[metric] / (alone[metric] or np.nan)
+            return [f"{alone[metric]:.3f}", f"{ours[metric]:.3f}", f"{ratio:.2f}"]
+
+        gain = "{:+.3f} to {:+.3f}".format(*found["gain_over_encoder_95%"]["group_mrr"])
+        label_free = f"{found['label_free']:.3f}"
+        ranking.append([name, label_free, *beside("map"), *beside("group_mrr"), gain])
+        sure = [band for band in found["calibration"] if band["low"] >= 0.5]
+        posts, right = (sum(b["posts"] * (b["right"] if r else 1) for b in sure) for r in (0, 1))
+        edit = f"{titles['area']:.3f}"
+        telling.append(
+            [name, edit, *beside("area"), *beside("surest_2%"), f"{right:.0f} of {posts}"]
+        )
+    sides = ["alone", "finder", "ratio"]
+    print(markdown_table(["forum", "label-free", *sides, *sides, "gain in group MRR"], ranking))
+    print(markdown_table(["forum", "titles", *sides, *sides, "right at 0.5"], telling))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or [*DEVELOPMENT, "titanium", "zend", "cooking"])
+    main()

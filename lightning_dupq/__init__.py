@@ -6,4 +6,5 @@ from pathlib import Path
 __version__ = "0.1.0"
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"  # the default pretrained encoder
+GRANITE = "ibm-granite/granite-embedding-small-english-r2"  # stronger, and slower
 SAMPLE = Path(__file__).parent / "sample"  # two tiny model-written forums

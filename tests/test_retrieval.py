@@ -25,7 +25,8 @@ from lightning_dupq.retrieval.timeline import Tally, Timeline, entries, places_i
 from lightning_dupq.retrieval.views import novelty
 from lightning_dupq.retrieval.views.base import Batch, Queries, Shortlist
 from lightning_dupq.retrieval.views.closing import ClosingView
-from lightning_dupq.retrieval.views.encoder import EncoderView
+from lightning_dupq.retrieval.views.coverage import CoverageView
+from lightning_dupq.retrieval.views.encoder import CosineView, EncoderView
 from lightning_dupq.retrieval.views.links import LinksView
 from lightning_dupq.retrieval.views.series import SeriesView
 from lightning_dupq.retrieval.views.words import WordsView
@@ -48,9 +49,11 @@ def features(view, posts, text=0.5, links=NO_LINKS):
     )
     others = np.arange(len(posts) - 1)[None]
     texts, groups = np.broadcast_to(np.float32(text), others.shape), Groups(links, timeline)
-    found = view.rebuilt(rows).features(
-        Shortlist(query, others, timeline, groups, texts, others >= 0)
-    )
+    vectors = np.eye(len(posts), dtype="f4")
+    vectors[-1] = vectors[:3].sum(0) / 3**0.5
+    query.rows["encoder"], views = vectors[-1:], {"encoder": CosineView().rebuilt(vectors)}
+    shortlist = Shortlist(query, others, timeline, views, groups, texts, others >= 0)
+    found = view.rebuilt(rows).features(shortlist)
     return {name.partition(".")[2]: values[0].tolist() for name, values in found.items()}
 
 
@@ -146,6 +149,17 @@ def test_an_original_gains_from_its_duplicates():
     assert found["group_text"] == [0.5, 0, 0.25, 0]
     assert found["duplicates"] == pytest.approx([np.log(3), 0, 0, 0])
     assert found["is_duplicate"] == [False, True, True, False]
+    assert found["centroid"] == pytest.approx([1 - 3**-0.5] * 3 + [0], abs=1e-6)
+
+
+def test_coverage_is_the_share_of_a_title_in_the_other_post():
+    posts = [
+        Question("1", "Clock", "My kettles leaked."),
+        Question("2", "Handle", "The kettle is fine."),
+        Question("3", "Kettle leaks", "The clock is wet."),
+    ]
+    found = features(CoverageView(), posts)
+    assert (found["query"], found["post"]) == (pytest.approx([1, 0.5]), pytest.approx([1, 0]))
 
 
 def test_a_closing_counts_only_once_it_has_happened():

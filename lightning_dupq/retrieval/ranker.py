@@ -22,7 +22,7 @@ from lightning_dupq.retrieval.views.base import (
     TextView,
 )
 
-SHORTLIST = 100
+SHORTLIST = 120
 RERANK_DEPTH = 20
 _CONTEXT = 10
 _ESTIMATED_FROM = 4000  # posts; a smaller catalogue is scored exactly
@@ -187,9 +187,8 @@ class Ranker:
             scores = np.where(competing, first, -np.inf)
             return Scored(rows, labels, scores, None, (), np.zeros((*rows.shape, 0), np.float32))
         mean_text = self._sum(text, queries, rows.shape[1])
-        shortlist = Shortlist(
-            queries, rows, self.catalogue.timeline, self.groups, mean_text, competing
-        )
+        timeline, views = self.catalogue.timeline, self.catalogue.views
+        shortlist = Shortlist(queries, rows, timeline, views, self.groups, mean_text, competing)
         features |= self._features(shortlist, first_stage=False)
         features |= {"first_stage": first, "text": mean_text}
         names, table = tuple(features), np.empty((*rows.shape, len(features)), np.float32)

@@ -20,7 +20,10 @@ from lightning_dupq.retrieval.views import TEXT_VIEWS
 # The first stage weighs these, differently where a view drops out. Only an index that learns from
 # its own links gives them further weight.
 _FIRST_STAGE_ONLY = (*TEXT_VIEWS, "novelty")
-_UNLEARNED = SecondStage(Linear({"first_stage": 15.0}, {}), Linear({}, {}))
+# What chooses the candidates to learn from. It keeps an original beside its duplicates.
+_UNLEARNED = SecondStage(
+    Linear({"first_stage": 15.0, "links.duplicate_text": 15.0}, {}), Linear({}, {})
+)
 _RANKING_RIDGE, _CALIBRATION_RIDGE = 3.0, 10.0
 _TYPICAL_QUERIES, _MIN_SCALE = 500, 0.1
 
@@ -76,7 +79,7 @@ def _second_stage(forums: Sequence[Examples]) -> SecondStage:
     shares = [(_TYPICAL_QUERIES / max(1, f.original.any(1).sum())) ** 0.5 for f in forums]
     names = [name for name in every if name not in _FIRST_STAGE_ONLY]
     losses = [learning.ranking_loss(f, names, w) for f, w in zip(forums, shares, strict=True)]
-    start = Linear(_UNLEARNED.ranking.weights, scale_of)
+    start = Linear({"first_stage": 15.0}, scale_of)
     ranking = learning.minimize(losses, names, start, _RANKING_RIDGE)
     names, losses = [*names, *probability.SCALES], []
     for forum, share in zip(forums, shares, strict=True):

@@ -5,6 +5,7 @@ from lightning_dupq.retrieval.views.base import View
 from lightning_dupq.retrieval.views.characters import CharactersView
 from lightning_dupq.retrieval.views.closing import ClosingView
 from lightning_dupq.retrieval.views.component import ComponentView
+from lightning_dupq.retrieval.views.coverage import CoverageView
 from lightning_dupq.retrieval.views.encoder import CosineView, EncoderView
 from lightning_dupq.retrieval.views.length import LengthView
 from lightning_dupq.retrieval.views.links import LinksView
@@ -17,7 +18,15 @@ from lightning_dupq.retrieval.views.words import WordsView
 # The first stage scores every post, and sees no label. The second reorders its shortlist.
 TEXT = (EncoderView, WordsView, CharactersView, TitleBodyView)
 FIRST_STAGE = (*TEXT, NoveltyView, OrderView)
-SECOND_STAGE = (SeriesView, LengthView, LinksView, ClosingView, ComponentView, AuthorView)
+SECOND_STAGE = (
+    CoverageView,
+    SeriesView,
+    LengthView,
+    LinksView,
+    ClosingView,
+    ComponentView,
+    AuthorView,
+)
 
 TEXT_VIEWS = tuple(view.name for view in TEXT)
 FIRST_STAGE_VIEWS = tuple(view.name for view in FIRST_STAGE)

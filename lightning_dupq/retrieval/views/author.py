@@ -35,8 +35,8 @@ class AuthorView(RecordView):
             "author.same_day": same & (days_apart < 1),
             "author.same_text": same * np.maximum(shortlist.text - 0.8, 0),
             "author.posts": np.log1p(posts.count(others, queries.position)),
-            "author.query_posts": np.log1p(posts.count(own, queries.position)),
-            "author.query_known": own > 0,
+            # 0 for a typical author, so that it also stands for an unknown one.
+            "author.query_posts": (own > 0) * (np.log1p(posts.count(own, queries.position)) - 1),
         }
 
     def _posts_by_author(self, timeline: Timeline) -> Tally:

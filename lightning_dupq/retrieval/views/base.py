@@ -65,11 +65,13 @@ class Shortlist(Candidates):
     """The few candidates that the second stage describes.
 
     Attributes:
+        views: The catalogue's, by name.
         groups: The links that are known.
         text: [queries, candidates]: the weighted mean of the text views.
         competing: The same shape; False for a post that is only there as context.
     """
 
+    views: Mapping[str, "View"]
     groups: Groups
     text: np.ndarray
     competing: np.ndarray

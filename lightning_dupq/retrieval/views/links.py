@@ -1,10 +1,13 @@
 """The view `links`."""
 
+from typing import cast
+
 import numpy as np
 
 from lightning_dupq.retrieval.groups import Groups, best_by_key, sum_by_key
 from lightning_dupq.retrieval.timeline import Timeline
 from lightning_dupq.retrieval.views.base import Features, RecordView, Shortlist
+from lightning_dupq.retrieval.views.encoder import EncoderView
 from lightning_dupq.retrieval.views.order import log_gap
 
 
@@ -32,6 +35,7 @@ class LinksView(RecordView):
         return {
             "links.group_text": best_by_key(labels, text) - text,
             "links.duplicate_text": np.maximum(best_child - text, 0),
+            "links.centroid": _centroid_gain(shortlist, labels),
             "links.shortlisted": np.log1p(children),
             "links.duplicates": np.log1p(duplicates),
             "links.has_duplicates": duplicates > 0,
@@ -39,3 +43,24 @@ class LinksView(RecordView):
             "links.recency": log_gap(own, position) - log_gap(own, newest),
             "links.group_size": np.log(np.maximum(groups.posts.count(labels, own), 1)),
         }
+
+
+def _centroid_gain(shortlist: Shortlist, labels: np.ndarray) -> np.ndarray:
+    """How much nearer the query is to the mean of a candidate's group than to the candidate.
+
+    The mean keeps what the group's reports have in common, and drops each one's own details.
+    """
+    encoder, gain = cast(EncoderView, shortlist.views["encoder"]), np.zeros(labels.shape)
+    lines, columns = np.nonzero(shortlist.competing & (sum_by_key(labels, shortlist.competing) > 1))
+    if len(lines):
+        vectors = encoder.centred(encoder.take(shortlist.rows[lines, columns]))
+        queries = encoder.centred(shortlist.queries.rows["encoder"])[lines]
+        keys = labels[lines, columns] + (lines << 32)
+        order = np.argsort(keys, kind="stable")
+        distinct, starts = np.unique(keys[order], return_index=True)
+        sums = np.add.reduceat(vectors[order], starts)
+        means = (sums / (np.linalg.norm(sums, axis=1, keepdims=True) + 1e-12))[
+            distinct.searchsorted(keys)
+        ]
+        gain[lines, columns] = np.einsum("ij,ij->i", queries, means - vectors)
+    return gain

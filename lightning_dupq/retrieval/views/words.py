@@ -1,6 +1,6 @@
 """The view `words`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import Stemmer
 
@@ -16,13 +16,16 @@ _STOP_WORDS = frozenset(
 )
 
 
+def stems(texts: Iterable[str]) -> Iterator[list[str]]:
+    stem = Stemmer.Stemmer("english").stemWords
+    for text in texts:
+        yield stem([word for word in tokenize(text[:_MAX_CHARS]) if word not in _STOP_WORDS])
+
+
 class WordsView(TermView):
     """Stemmed words, with the title's counted twice."""
 
     name = "words"
 
     def terms(self, posts: Sequence[Question]) -> Iterator[list[str]]:
-        stem = Stemmer.Stemmer("english").stemWords
-        for post in posts:
-            words = tokenize(f"{post.title} {post.text}"[:_MAX_CHARS])
-            yield stem([word for word in words if word not in _STOP_WORDS])
+        return stems(f"{post.title} {post.text}" for post in posts)
