@@ -183,7 +183,8 @@ def test_titles_from_one_template_are_a_series_and_rewordings_are_not():
         "Port the parser to Linux",
     ]
     posts = [Question(str(n), title) for n, title in enumerate(titles)]
-    assert features(SeriesView(), posts)["many"] == [True, True, False, False, False]
+    assert features(SeriesView(), posts)["many"] == [True, False, False, False, False]
+    assert features(SeriesView(), posts)["template"] == pytest.approx([4 / 5, 4 / 6, 0, 0, 0])
     assert not any(features(SeriesView(), [posts[0], posts[0], posts[-1]])["many"])
 
 

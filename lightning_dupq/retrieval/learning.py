@@ -11,7 +11,7 @@ from lightning_dupq.retrieval.groups import best_by_key
 
 # How hard a forum's own weights are pulled towards the shipped ones: the penalty for moving a
 # weight by one unit of its feature's spread, against a log-likelihood that is summed over posts.
-RANKING_PULL, CALIBRATION_PULL, _BIAS_PULL = 10.0, 10.0, 0.5
+RANKING_PULL, CALIBRATION_PULL, _BIAS_PULL = 10.0, 60.0, 0.5
 _CALIBRATED_MATCHES = 3  # of each query
 
 Derivatives = tuple[float, np.ndarray, np.ndarray]  # a loss, its gradient and its Hessian

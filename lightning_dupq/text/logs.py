@@ -20,6 +20,7 @@ _LOG_LINE = re.compile(
     r"|npm (?:ERR|WARN|verb|sill|info|http|error|warn)|0x[0-9a-f]{6})"
 )
 _FAILURE = re.compile(r"\w(?:Error|Exception)\b|\b(?:FATAL|ERROR|SEVERE|CRITICAL|panic:|SIG[A-Z]+)")
+_ROUTINE = re.compile(r"\b(?:TRACE|DEBUG|INFO)\b")
 _FRAME = re.compile(rf"\W{{0,8}}(?:{_STACK_FRAME})")
 _NUMBER = re.compile(r"\b0x[0-9a-f]+|\b[0-9a-f]{7,64}\b|\d+")
 
@@ -60,7 +61,12 @@ def _log_flags(lines: Sequence[str]) -> list[bool]:
 
 
 def _excerpt(lines: Sequence[str]) -> list[str]:
-    """One line of each shape, errors first, until the room is used. Else their order stays."""
+    """One line of each shape, errors first, until the room is used.
+
+    Beside an error, routine lines go: every run of the program prints them.
+    """
+    if any(_FAILURE.search(line[:_KEPT_LINE_CHARS]) for line in lines):
+        lines = [line for line in lines if reports_failure(line) or not _ROUTINE.search(line[:80])]
     first_of_shape: dict[str, str] = {}
     for line in lines:
         first_of_shape.setdefault(shape(line), line[:_KEPT_LINE_CHARS].strip())

@@ -20,6 +20,8 @@ from lightning_dupq.retrieval.views import TEXT_VIEWS
 # The first stage weighs these, differently where a view drops out. Only an index that learns from
 # its own links gives them further weight.
 _FIRST_STAGE_ONLY = (*TEXT_VIEWS, "novelty")
+# These would flatten the probability of near copies, which many trackers close without a link.
+_LEFT_TO_THE_INDEX = ("lead.ahead", "text.high")
 # What chooses the candidates to learn from. It keeps an original beside its duplicates.
 _UNLEARNED = SecondStage(
     Linear({"first_stage": 15.0, "links.duplicate_text": 15.0}, {}), Linear({}, {})
@@ -81,9 +83,29 @@ def _second_stage(forums: Sequence[Examples]) -> SecondStage:
     losses = [learning.ranking_loss(f, names, w) for f, w in zip(forums, shares, strict=True)]
     start = Linear({"first_stage": 15.0}, scale_of)
     ranking = learning.minimize(losses, names, start, _RANKING_RIDGE)
-    names, losses = [*names, *probability.SCALES], []
-    for forum, share in zip(forums, shares, strict=True):
+    names += [name for name in probability.SCALES if name not in _LEFT_TO_THE_INDEX]
+    return SecondStage(ranking, _calibration(forums, shares, ranking, names, scale_of))
+
+
+def _calibration(
+    forums: Sequence[Examples],
+    shares: Sequence[float],
+    ranking: Linear,
+    names: list[str],
+    scale_of: dict[str, float],
+) -> Linear:
+    """Forums link very different shares of their duplicates, so each gets a bias of its own.
+
+    The one that is kept is their mean over the links, which favours the forums that link most.
+    """
+    own, losses = [f"forum {number}" for number in range(len(forums))], []
+    for forum, share, marker in zip(forums, shares, np.eye(len(forums)), strict=True):
         features, right, counts = learning.calibration_entries(forum, ranking, names)
+        features = np.hstack([features, np.tile(marker, (len(features), 1))])
         losses.append(learning.calibration_loss(features, right, share * counts))
-    start = Linear({}, scale_of | probability.SCALES)
-    return SecondStage(ranking, learning.minimize(losses, names, start, _CALIBRATION_RIDGE))
+    scales = scale_of | probability.SCALES
+    start = Linear({}, scales | dict.fromkeys(own, _MIN_SCALE))
+    weights = learning.minimize(losses, names + own, start, _CALIBRATION_RIDGE).weights
+    links = [1 + forum.original.any(1).sum() for forum in forums]
+    bias = weights["bias"] + np.average([weights[name] for name in own], weights=links)
+    return Linear({name: weights[name] for name in names} | {"bias": round(float(bias), 4)}, scales)

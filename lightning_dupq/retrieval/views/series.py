@@ -6,6 +6,7 @@ from lightning_dupq.retrieval.views.base import Batch, Features, RecordView, Sho
 
 _WORDS = 20  # of a title
 _MIN_SHARED_WORDS, _MIN_SHARE = 2, 0.5
+_SERIES_SHARE = 0.7  # of the longer title, where several titles vary in one way
 
 
 class SeriesView(RecordView):
@@ -44,7 +45,7 @@ class SeriesView(RecordView):
         ]
         return {
             "series.template": siblings * share,
-            "series.many": siblings & (np.array(variants)[:, None] >= 2),
+            "series.many": siblings & (share >= _SERIES_SHARE) & (np.array(variants)[:, None] >= 2),
             "series.same_title": share == 1,
         }
 
