@@ -14,16 +14,17 @@ _GRAPH_LINKS, _BUILD_EFFORT, _SEARCH_EFFORT = 16, 32, 32
 
 
 def earlier_neighbours(
-    ranker: Ranker, rows: np.ndarray
+    ranker: Ranker, rows: np.ndarray, among: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Blocks of `rows`, the rows [block, neighbours] near them, and a mask of the real ones.
 
+    Only the posts in the mask `among` count, and `rows` must be in it.
     Posts join the graph in posting order, so that later ones cannot crowd out the earlier.
     """
     import faiss  # only a large scan needs it
 
     timeline = ranker.catalogue.timeline
-    order = timeline.order[timeline.matchable[timeline.order]]
+    order = timeline.order[among[timeline.order]]
     asked = np.isin(order, rows)
     graph = faiss.IndexHNSWSQ(
         _vectors(ranker, order[:1]).shape[1],

@@ -96,13 +96,13 @@ class Scan:
         """The posts with the best pairs among their nearest neighbours."""
         ranker, size = self.ranker, self.ranker.catalogue.size
         best, best_undecided = np.full(size, -np.inf), np.full(size, -np.inf)
-        for block, others, valid in earlier_neighbours(ranker, rows):
+        for block, others, valid in earlier_neighbours(ranker, rows, self.wanted):
             queries = ranker.catalogue.stored_queries(block)
             views = ranker.text_views.items()
             text = {name: view.pair_similarity(queries.rows[name], others) for name, view in views}
             scored = ranker.score(queries, others, valid, text)
             values = scored.scores if scored.probabilities is None else scored.probabilities
-            values = np.where(valid & self.wanted[others], values, -np.inf)
+            values = np.where(valid, values, -np.inf)
             undecided = self._states(block[:, None], others) == 0
             best[block] = values.max(1)
             best_undecided[block] = np.where(undecided, values, -np.inf).max(1)

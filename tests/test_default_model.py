@@ -1,0 +1,34 @@
+"""What needs the real default encoder. These skip unless it has been downloaded."""
+
+import json
+
+import pytest
+from huggingface_hub import try_to_load_from_cache
+
+from lightning_dupq import MINILM, SAMPLE
+from lightning_dupq.formats import read_forum
+from lightning_dupq.search import Index
+from lightning_dupq.search.results import LIKELY
+from tests.builders import REPOSITORY
+from tests.index_helpers import finder
+
+pytestmark = pytest.mark.skipif(
+    not isinstance(try_to_load_from_cache(MINILM, "model.safetensors"), str),
+    reason=f"{MINILM} has not been downloaded",
+)
+
+EXPORTS = REPOSITORY / "tests/fixtures/exports"
+EXPECTED = json.loads((EXPORTS / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", [name for name in EXPECTED if "true_pairs" in EXPECTED[name]])
+def test_a_scan_lists_the_true_pairs_first(name):
+    expected = EXPECTED[name]["true_pairs"]
+    pairs = Index.build(read_forum(EXPORTS / name), finder(MINILM)).scan(len(expected))
+    assert sorted([newer.id, older.id] for newer, older, _ in pairs) == sorted(expected)
+
+
+def test_a_rewording_is_likely_and_another_topic_is_not():
+    index = Index.build(read_forum(SAMPLE / "houseplants"), finder(MINILM))
+    assert index.search("small flies around my pots")[0].probability > LIKELY
+    assert index.search("how do I file my taxes")[0].probability < 0.01
