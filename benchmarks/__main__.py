@@ -5,7 +5,16 @@ import sys
 
 import torch
 
-from benchmarks import encoding, evaluation, index, kills, reading, service, training, transformer_steps
+from benchmarks import (
+    encoding,
+    evaluation,
+    index,
+    kills,
+    reading,
+    service,
+    training,
+    transformer_steps,
+)
 
 BENCHMARKS = {
     "bilstm": training.bilstm,

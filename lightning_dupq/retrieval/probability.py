@@ -10,10 +10,18 @@ from lightning_dupq.retrieval.groups import best_by_key, sum_by_key
 # "No duplicate" competes like a post with this text score, so that the only post of a tiny forum
 # does not win by default. The slope is about what a unit of text score adds to a logit.
 _NO_MATCH_TEXT, _TEXT_SLOPE = 0.35, 15.0
-_LEAD_RANGE = (-8.0, 6.0)  # the linear term is unreliable further out
+_MAX_LEAD = 7.0  # the linear term is unreliable further out
+_FEW = 3
 
 # The features that only the calibration has, each with its usual spread.
-SCALES = {"bias": 1.0, "lead": 2.0, "lead.ahead": 1.0, "text.group": 0.1, "text.high": 0.05}
+SCALES = {
+    "bias": 1.0,
+    "lead": 2.0,
+    "lead.crowd": 2.0,
+    "lead.ahead": 1.0,
+    "text.group": 0.1,
+    "text.high": 0.05,
+}
 NAMES = tuple(SCALES)
 
 
@@ -32,11 +40,16 @@ def calibration_table(
     masses = np.exp(logits - np.where(np.isfinite(top), top, 0), dtype=np.float64)
     own = sum_by_key(labels, masses) + 1e-12
     text = best_by_key(labels, np.where(masses > 0, table[..., names.index("text")], -1))
-    rivals = np.maximum(masses.sum(1, keepdims=True) - own, 0) / own
-    # The log-odds of this group against all the others and against there being no duplicate.
-    lead = -np.log(rivals + np.exp(_TEXT_SLOPE * (_NO_MATCH_TEXT - text)))
-    lead = lead.clip(*_LEAD_RANGE)
-    added = [np.ones_like(lead), lead, lead.clip(0), text, (text - 0.75).clip(0)]
+    no_match = np.exp(_TEXT_SLOPE * (_NO_MATCH_TEXT - text))
+    rivals = np.maximum(masses.sum(1, keepdims=True) - own, 0)
+    # Two reports that nobody has linked yet may both be right, so the best few are also left out.
+    of_groups = np.sort(np.where(logits == best_by_key(labels, logits), own, 0), axis=1)
+    crowd = of_groups[:, :-_FEW].sum(1, keepdims=True)
+    # The log-odds of this group against those others, and against there being no duplicate.
+    lead, over_crowd = (
+        -np.log(m / own + no_match).clip(-_MAX_LEAD, _MAX_LEAD) for m in (rivals, crowd)
+    )
+    added = [np.ones_like(lead), lead, over_crowd, lead.clip(0), text, (text - 0.75).clip(0)]
     return np.concatenate([table, np.stack(added, -1, dtype=np.float32)], -1)
 
 

@@ -197,7 +197,7 @@ class Ranker:
         logits = np.where(competing, table @ second.ranking.vector(names), -np.inf)
         chances = probabilities(second.calibration, names, table, logits, labels)
         # On the scale of the first stage, so that a score still reads like a cosine.
-        scale = max(second.ranking.weights.get("first_stage", 0), 1)
+        scale = max(float(second.ranking.vector(["first_stage", "text"]).sum()), 1)
         return Scored(rows, labels, logits / scale, chances, names, table)
 
     def results(self, scored: Scored, wanted: np.ndarray) -> list[Result]:

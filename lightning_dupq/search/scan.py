@@ -1,7 +1,7 @@
 """Find an index's likeliest duplicate pairs, in close to linear time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +9,14 @@ import numpy as np
 from lightning_dupq.progress import progress
 from lightning_dupq.retrieval.lessons import Labels
 from lightning_dupq.retrieval.neighbours import earlier_neighbours
-from lightning_dupq.retrieval.ranker import Ranker
+from lightning_dupq.retrieval.ranker import Ranker, Scored
 from lightning_dupq.search.results import State
 
 _STATES: tuple[State, ...] = ("undecided", "linked", "judged", "closed")
 _MATCHES = 3  # per post
+# The probability of a pair in a series is multiplied by this. In a tracker with many series, the
+# shipped model expects about five times as many of them to be linked as are.
+_SIBLINGS = 0.2
 # So many posts get a full search. In a larger index, they are chosen by their nearest neighbours.
 _MIN_SEARCHED, _SEARCHED_PER_PAIR = 600, 3
 
@@ -70,7 +73,8 @@ class Scan:
         wanted = earlier & self.wanted
         query = ranker.catalogue.stored_queries(np.array([row]))
         filtered = wanted if wanted.sum() < earlier.sum() else None
-        results = ranker.results(ranker.rank(query, earlier, filtered, later), wanted)[:_MATCHES]
+        scored = _siblings_down(ranker.rank(query, earlier, filtered, later))
+        results = ranker.results(scored, wanted)[:_MATCHES]
         states = self._states(np.array([[row]]), np.array([[r.row for r in results]], int))[0]
         for result, state in zip(results, states.tolist(), strict=True):
             yield RowPair(row, *result, _STATES[state])
@@ -100,7 +104,7 @@ class Scan:
             queries = ranker.catalogue.stored_queries(block)
             views = ranker.text_views.items()
             text = {name: view.pair_similarity(queries.rows[name], others) for name, view in views}
-            scored = ranker.score(queries, others, valid, text)
+            scored = _siblings_down(ranker.score(queries, others, valid, text))
             values = scored.scores if scored.probabilities is None else scored.probabilities
             values = np.where(valid, values, -np.inf)
             undecided = self._states(block[:, None], others) == 0
@@ -112,6 +116,13 @@ class Scan:
             chosen = chosen[np.isfinite(best_undecided[chosen])]
         best[chosen] = np.inf
         return rows[np.argsort(-best[rows], kind="stable")[:count]]
+
+
+def _siblings_down(scored: Scored) -> Scored:
+    if scored.probabilities is None or "series.many" not in scored.names:
+        return scored
+    siblings = scored.table[..., scored.names.index("series.many")] > 0
+    return replace(scored, probabilities=scored.probabilities * np.where(siblings, _SIBLINGS, 1))
 
 
 def _spanning(pairs: Sequence[RowPair], labels: Sequence[int]) -> list[RowPair]:
