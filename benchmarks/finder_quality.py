@@ -18,7 +18,6 @@ import numpy as np
 from benchmarks.common import DATA
 from lightning_dupq import MINILM
 from lightning_dupq.escaping import markdown_table
-from lightning_dupq.evaluation import evaluate
 from lightning_dupq.formats import read_forum
 from lightning_dupq.models import Finder
 from lightning_dupq.models.finder.fusion import forum_examples, learn
@@ -83,13 +82,10 @@ def fusion(out, left_out):
 
 def result(out, name, model, fast):
     folder = out / "-".join([name, Path(model).name, "int8" if fast else "float32"])
-    if not (folder / "label-free.json").exists():
+    if not (folder / "result.json").exists():
         finder = Finder(model, fast=fast, fusion=fusion(out, name.removesuffix("+form")))
         print(name, report_replay(finder, forum(name), folder), sep="\n", flush=True)
-        label_free = evaluate(finder, forum(name).task("earlier"), 1).metrics["map"]
-        (folder / "label-free.json").write_text(json.dumps(label_free))
-    label_free = json.loads((folder / "label-free.json").read_text())
-    return json.loads((folder / "result.json").read_text()) | {"label_free": label_free}
+    return json.loads((folder / "result.json").read_text())
 
 
 def main():
@@ -110,8 +106,7 @@ def main():
             return [f"{alone[metric]:.3f}", f"{ours[metric]:.3f}", f"{ratio:.2f}"]
 
         gain = "{:+.3f} to {:+.3f}".format(*found["gain_over_encoder_95%"]["group_mrr"])
-        label_free = f"{found['label_free']:.3f}"
-        ranking.append([name, label_free, *beside("map"), *beside("group_mrr"), gain])
+        ranking.append([name, *beside("map"), *beside("group_mrr"), gain])
         sure = [band for band in found["calibration"] if band["low"] >= 0.5]
         posts, right = (sum(b["posts"] * (b["right"] if r else 1) for b in sure) for r in (0, 1))
         edit = f"{titles['area']:.3f}"
@@ -119,7 +114,7 @@ def main():
             [name, edit, *beside("area"), *beside("surest_2%"), f"{right:.0f} of {posts}"]
         )
     sides = ["alone", "finder", "ratio"]
-    print(markdown_table(["forum", "label-free", *sides, *sides, "gain in group MRR"], ranking))
+    print(markdown_table(["forum", *sides, *sides, "gain in group MRR"], ranking))
     print(markdown_table(["forum", "titles", *sides, *sides, "right at 0.5"], telling))
 
 

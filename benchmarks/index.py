@@ -21,6 +21,7 @@ from lightning_dupq.retrieval.catalogue import Catalogue
 from lightning_dupq.retrieval.timeline import Timeline, entries, places_in_order
 from lightning_dupq.search import Index, scan
 from lightning_dupq.search.changes import first_contents
+from lightning_dupq.search.handle import Handle
 from lightning_dupq.search.settings import Learning
 
 _SCRATCH = tempfile.TemporaryDirectory()
@@ -68,7 +69,7 @@ def cold_search():
 def _repeated(count):
     """jqueryui again and again, with its links and its rows, each time some years later."""
     source, small = forum("jqueryui"), Index.load(_kept("jqueryui", partial(_built, "jqueryui")))
-    size, catalogue = len(source.questions), small._contents.stored
+    size, catalogue = len(source.questions), small._handle.contents.stored
     posts = []
     for number in range(count):
         post, later = source.questions[number % size], timedelta(days=5000 * (number // size))
@@ -78,9 +79,9 @@ def _repeated(count):
     picks = np.arange(count) % size
     views = {name: view.rebuilt(view.take(picks)) for name, view in catalogue.views.items()}
     large = Catalogue(catalogue.reader, views, Timeline.of(entries(posts, places_in_order(posts))))
-    ranker = replace(small._contents.ranker, catalogue=large)
-    contents = first_contents(ranker, posts, links, small._contents.recipe)
-    return Index(contents.changed(learning=Learning(small.learning.weights, len(links))))
+    ranker = replace(small._handle.contents.ranker, catalogue=large)
+    contents = first_contents(ranker, posts, links, small._handle.contents.recipe)
+    return Index(Handle(contents.changed(learning=Learning(small.learning.weights, len(links)))))
 
 
 def _warm(folder, posts):

@@ -99,7 +99,7 @@ def _run_peer(ports, vectors, posts):
 @contextmanager
 def _peer(folder):
     """It is handed the index's vectors, which spares encoding the forum again."""
-    contents = Index.load(folder)._contents
+    contents = Index.load(folder)._handle.contents
     vectors = contents.stored.encoder_view.take(contents.stored.timeline.order)
     posts = [{"id": post.id, "title": post.title} for post in contents.posts()]
     context = multiprocessing.get_context("spawn")

@@ -228,7 +228,7 @@ def test_verdicts_survive_a_rebuild_and_an_undo_stands(saved, tiny_bert):
     index.save(saved)
     rebuilt = Index.load(save(POSTS, tiny_bert, saved))
     assert [verdict[:3] for verdict in rebuilt.verdicts] == [("7", "3", True), ("9", "5", False)]
-    assert rebuilt.search(POSTS[6].text)[0].duplicates == ("7",)
+    assert rebuilt.linked("3") == ["7"]
 
 
 def test_an_index_learns_what_its_own_links_show(tiny_bert):
@@ -287,3 +287,9 @@ def test_an_export_with_newly_chosen_ids_does_not_double_a_format_1_index(tmp_pa
         old[0].body,
         ("7", "6"),
     )
+
+
+def test_an_object_of_addresses_is_no_list_of_links(saved):
+    add_file(saved, [{"iid": 2, "title": "bab", "duplicate_of": 1}])
+    add_file(saved, [{"iid": 2, "title": "bab", "_links": {"notes": "https://host/notes"}}])
+    assert Index.load(saved).linked("1") == ["2"]

@@ -55,7 +55,7 @@ def test_a_full_database_leaves_the_old_index(saved):
     before = files_of(saved)
     with pytest.raises(DupqError, match="disk is full"), Index.edit(saved) as index:
         index.mark("1", "2")
-        index._contents.database._run("PRAGMA max_page_count = 1")
+        index._handle.contents.database._run("PRAGMA max_page_count = 1")
         index.add(POSTS)
     assert files_of(saved) == before
 

@@ -240,7 +240,8 @@ def _read_relations(draft: Draft, record: Record, columns: Columns) -> bool:
     for column, entry in columns.link_lists:
         if isinstance(value := record.values[column], list | dict):
             relations += links.listed_relations(value, entry, draft.id)
-            has_place = True
+            # Many APIs have an object of addresses named `_links`, which is no such list.
+            has_place |= isinstance(value, list) or entry.other.partition(".")[0] in value
     for column in columns.fields.get("relations", ()):
         if isinstance(value := record.values[column], str):
             relations += links.written_relations(value)

@@ -11,7 +11,7 @@ from lightning_dupq.retrieval.groups import best_by_key, sum_by_key
 # does not win by default. The slope is about what a unit of text score adds to a logit.
 _NO_MATCH_TEXT, _TEXT_SLOPE = 0.35, 15.0
 _MAX_LEAD = 7.0  # the linear term is unreliable further out
-_FEW = 3
+_FEW, _COPY_TEXT = 3, 0.95
 
 # The features that only the calibration has, each with its usual spread.
 SCALES = {
@@ -42,8 +42,10 @@ def calibration_table(
     text = best_by_key(labels, np.where(masses > 0, table[..., names.index("text")], -1))
     no_match = np.exp(_TEXT_SLOPE * (_NO_MATCH_TEXT - text))
     rivals = np.maximum(masses.sum(1, keepdims=True) - own, 0)
-    # Two reports that nobody has linked yet may both be right, so the best few are also left out.
-    of_groups = np.sort(np.where(logits == best_by_key(labels, logits), own, 0), axis=1)
+    # Reports that nobody has linked yet may all be right, so the crowd is without the best few
+    # and without any copies of the query.
+    counted = (logits == best_by_key(labels, logits)) & (text < _COPY_TEXT)
+    of_groups = np.sort(np.where(counted, own, 0), axis=1)
     crowd = of_groups[:, :-_FEW].sum(1, keepdims=True)
     # The log-odds of this group against those others, and against there being no duplicate.
     lead, over_crowd = (

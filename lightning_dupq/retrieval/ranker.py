@@ -104,6 +104,12 @@ class Ranker:
         """Of the first stage."""
         return self.fusion.weights([name for name in self._views if name in FIRST_STAGE_VIEWS])
 
+    @cached_property
+    def _background(self) -> float:
+        """The text score of unrelated posts. The second stage was learned where that is 0."""
+        views = self.text_views.items()
+        return min(sum(self.weights.get(n, 0) * view.background for n, view in views), 0.8)
+
     def first_stage(self, queries: Queries) -> np.ndarray:
         """[queries, all rows]: the exact scores of the views that read no label."""
         text = {name: view.similarity(queries.rows[name]) for name, view in self.text_views.items()}
@@ -186,7 +192,9 @@ class Ranker:
         if second is None or not rows.size:
             scores = np.where(competing, first, -np.inf)
             return Scored(rows, labels, scores, None, (), np.zeros((*rows.shape, 0), np.float32))
-        mean_text = self._sum(text, queries, rows.shape[1])
+        raw_text = self._sum(text, queries, rows.shape[1])
+        mean_text = (raw_text - self._background) / (1 - self._background)
+        first += mean_text - raw_text
         timeline, views = self.catalogue.timeline, self.catalogue.views
         shortlist = Shortlist(queries, rows, timeline, views, self.groups, mean_text, competing)
         features |= self._features(shortlist, first_stage=False)

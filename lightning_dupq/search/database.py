@@ -75,6 +75,10 @@ class Database:
     def commit(self) -> None:
         self._run("COMMIT")
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._connection.in_transaction
+
     def roll_back(self) -> None:
         self._connection.rollback()
 
@@ -86,7 +90,7 @@ class Database:
             yield
             self._run("RELEASE block")
         except BaseException:
-            if self._connection.in_transaction:  # a full disk has rolled it back already
+            if self.in_transaction:  # a full disk has rolled it back already
                 self._run("ROLLBACK TO block")
                 self._run("RELEASE block")
             raise

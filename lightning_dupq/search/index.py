@@ -1,6 +1,5 @@
 """An index of a forum's posts."""
 
-import threading
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,11 +13,11 @@ from lightning_dupq.corpus import Forum, Question
 from lightning_dupq.errors import DupqError
 from lightning_dupq.retrieval.timeline import days
 from lightning_dupq.retrieval.views.base import Batch
-from lightning_dupq.search import changes, filters, queries, store, upkeep
+from lightning_dupq.search import changes, filters, queries, upkeep
 from lightning_dupq.search import folder as index_folder
 from lightning_dupq.search.contents import Contents
-from lightning_dupq.search.database import Database
 from lightning_dupq.search.filters import Where
+from lightning_dupq.search.handle import Handle
 from lightning_dupq.search.results import Match, Pair, Verdict
 from lightning_dupq.search.scan import Scan
 from lightning_dupq.search.settings import Learning, Recipe, SourceOptions
@@ -35,14 +34,8 @@ class Index:
     Changes reach the disk at the end of an `edit` block, or with `save`.
     """
 
-    def __init__(
-        self, contents: Contents, folder: Path | None = None, stamp: object = None
-    ) -> None:
-        self._contents = contents
-        # The folder whose changes it follows. None once it is a copy in memory.
-        self._folder, self._stamp = folder, stamp
-        self._editing = False
-        self._lock = threading.RLock()  # for the database's connection; ranking runs outside it
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
 
     @classmethod
     def build(
@@ -69,7 +62,7 @@ class Index:
         recipe = Recipe(finder.name, finder.fast, finder.tune, finder.without, finder.seed)
         ranker, links = finder.fit(forum.questions), changes.links_of(forum)
         contents = changes.first_contents(ranker, forum.questions, links, recipe)
-        return cls(upkeep.learn(contents.changed(source=source)))
+        return cls(Handle(upkeep.learn(contents.changed(source=source))))
 
     @classmethod
     def load(cls, folder: str | Path) -> "Index":
@@ -78,26 +71,11 @@ class Index:
         It shows what other processes change there, until it is changed itself. From then on it is
         a copy in memory, and the folder stays as it is until `save`.
         """
-        folder = Path(folder).absolute()
-        index_folder.require(folder)
-        stamp = index_folder.stamp(folder)
-        return cls(store.open_contents(folder), folder, stamp)
+        return cls(Handle.open(Path(folder)))
 
     def save(self, folder: str | Path) -> None:
         """Write it to `folder`, in place of any index there, whose verdicts it takes over."""
-        folder = Path(folder)
-        with (
-            index_folder.explained(folder),
-            index_folder.lock(folder),
-            self._reading() as latest,
-            latest.database.transaction(),  # so that no other process changes it midway
-        ):
-            contents, verdicts = latest.updated(), store.verdicts_in(folder)
-            if set(verdicts) - set(contents.database.verdict_rows()):
-                contents = contents.compacted(Database.create())
-                contents.database.merge_verdicts(verdicts)
-                contents = upkeep.learn(contents.changed())
-            store.write(contents, folder)
+        self._handle.save(Path(folder))
 
     @classmethod
     @contextmanager
@@ -109,7 +87,7 @@ class Index:
         index_folder.require(Path(folder))
         with index_folder.lock(Path(folder)):
             index = cls.load(folder)
-            with index._transaction(Path(folder).absolute()):
+            with index._handle.transaction(Path(folder).absolute()):
                 yield index
 
     @contextmanager
@@ -119,136 +97,76 @@ class Index:
         The block must change the index that this yields. Searches in this one go on meanwhile,
         and see the changes once the block has ended.
         """
-        if (folder := self._folder) is None:
-            raise DupqError("This index is a copy in memory. Use `save`, or `Index.edit`.")
-        with index_folder.lock(folder):
-            with self._reading() as contents:
-                editor = Index(store.reconnected(contents, folder), folder, self._stamp)
-            with editor._transaction(folder):
-                yield editor
-            with self._lock:
-                if editor._stamp == self._stamp == index_folder.stamp(folder):
-                    self._contents = replace(editor._contents, database=self._contents.database)
-
-    @contextmanager
-    def _transaction(self, folder: Path) -> Iterator[None]:
-        """Under the folder's lock."""
-        manifest, before = index_folder.read_manifest(folder), self._contents
-        upgrading = manifest["format_version"] < index_folder.INDEX_FORMAT
-        with index_folder.explained(folder):
-            if not upgrading:
-                index_folder.remove_leftovers(folder, manifest)
-            before.database.begin()
-        self._editing = True
-        try:
-            yield
-            after = self._contents
-            with index_folder.explained(folder):
-                refitted = after.database is not before.database
-                if after is not before and (upgrading or refitted or after.needs_compacting):
-                    store.write(after, folder, None if upgrading else manifest["files"])
-                else:
-                    before.database.commit()
-        except BaseException:
-            self._contents = before
-            raise
-        finally:
-            self._editing = False
-            before.database.roll_back()
-
-    @contextmanager
-    def _reading(self) -> Iterator[Contents]:
-        """The latest contents, with the database to this thread alone."""
-        with self._lock, index_folder.explained(self._folder):
-            if self._folder is not None and not self._editing:
-                if (stamp := index_folder.stamp(self._folder)) != self._stamp:
-                    self._contents, self._stamp = store.open_contents(self._folder), stamp
-                self._contents = self._contents.updated()
-            yield self._contents
-
-    @contextmanager
-    def _changing(self) -> Iterator[Contents]:
-        """The block sets `_contents`. If it raises, nothing has changed."""
-        with self._reading() as contents:
-            if self._folder is not None and not self._editing:
-                copy = contents.database.copy_to_memory()
-                contents = self._contents = replace(contents, database=copy).updated()
-                self._folder = None
-            try:
-                with contents.database.transaction():
-                    yield contents
-            except BaseException:
-                self._contents = contents
-                raise
+        with self._handle.editor() as editor:
+            yield Index(editor)
 
     def __len__(self) -> int:
-        with self._reading() as contents:
+        with self._handle.reading() as contents:
             return len(contents.stored)
 
     def __contains__(self, post_id: str) -> bool:
-        with self._reading() as contents:
+        with self._handle.reading() as contents:
             return bool(contents.database.rows_of([post_id]))
 
     def get(self, post_id: str) -> Question:
         """The post with this id."""
-        with self._reading() as contents, contents.database.transaction():
+        with self._handle.frozen() as contents:
             post = contents.post(changes.rows_of(contents, [post_id])[post_id])
         assert post is not None
         return post
 
     def linked(self, post_id: str) -> list[str]:
         """The ids of the other posts in this one's group, oldest first."""
-        with self._reading() as contents, contents.database.transaction():
-            latest = contents.updated()
+        with self._handle.frozen() as latest:
             row = changes.rows_of(latest, [post_id])[post_id]
             return latest.database.ids(latest.ranker.groups.members(row))
 
     @property
     def version(self) -> Hashable:
         """It differs after any change."""
-        with self._reading() as contents:
-            return self._stamp, contents.version
+        with self._handle.reading() as contents:
+            return self._handle.stamp, contents.version
 
     @property
     def posts_version(self) -> Hashable:
         """It differs after a post is added, changed or removed, and not after a verdict."""
-        with self._reading() as contents:
-            return self._stamp, contents.stored.size, len(contents.stored)
+        with self._handle.reading() as contents:
+            return self._handle.stamp, contents.stored.size, len(contents.stored)
 
     @property
     def views(self) -> list[str]:
         """The views that have something to read."""
-        with self._reading() as contents:
+        with self._handle.reading() as contents:
             return contents.ranker.views
 
     @property
     def threshold(self) -> float | None:
         """With a triggering checkpoint, `search` leaves out what scores below this."""
-        return self._contents.ranker.threshold
+        return self._handle.contents.ranker.threshold
 
     @property
     def verdicts(self) -> list[Verdict]:
         """Those of `mark`, oldest first."""
-        with self._reading() as contents:
+        with self._handle.reading() as contents:
             return contents.database.verdicts()
 
     @property
     def learning(self) -> Learning:
         """How many `links` and `verdicts` its weights were last learned from."""
-        with self._reading() as contents:
+        with self._handle.reading() as contents:
             return contents.learning
 
     @property
     def source(self) -> SourceOptions:
         """How its export is read. Setting it is a change like any other."""
-        with self._reading() as contents:
+        with self._handle.reading() as contents:
             return contents.source
 
     @source.setter
     def source(self, options: SourceOptions) -> None:
         if options != self.source:
-            with self._changing() as contents:
-                self._contents = contents.changed(source=options)
+            with self._handle.changing() as contents:
+                self._handle.contents = contents.changed(source=options)
 
     def add(
         self, posts: Forum | Iterable[Question], *, prune: bool = False, yes: bool = False
@@ -261,10 +179,10 @@ class Index:
             yes: Allow `prune` to remove over half of the index.
         """
         forum = _as_forum(posts)
-        with self._changing() as contents:
+        with self._handle.changing() as contents:
             changed, encoded = changes.add(contents, forum, prune, yes)
             if changed is not contents:
-                self._contents = upkeep.after_adding(changed, len(contents.stored))
+                self._handle.contents = upkeep.after_adding(changed, len(contents.stored))
         if encoded >= _QUERIES_AT_ONCE:
             upkeep.warn_about_script(contents.stored.reader.encoder, forum.questions)
         return encoded
@@ -272,9 +190,9 @@ class Index:
     def remove(self, ids: str | Iterable[str]) -> int:
         """Remove the posts with these ids, and erase their text. Returns how many there were."""
         ids = [ids] if isinstance(ids, str) else list(ids)
-        with self._changing() as contents:
+        with self._handle.changing() as contents:
             rows = changes.rows_of(contents, ids)
-            self._contents = upkeep.learn(changes.remove(contents, rows))
+            self._handle.contents = upkeep.learn(changes.remove(contents, rows))
         return len(rows)
 
     def mark(self, post_id: str, other: str, duplicate: bool | None = True) -> None:
@@ -287,8 +205,8 @@ class Index:
         """
         if duplicate not in (True, False, None):
             raise DupqError("A verdict is True (duplicate), False (different) or None (undo).")
-        with self._changing() as contents:
-            self._contents = upkeep.learn(changes.mark(contents, post_id, other, duplicate))
+        with self._handle.changing() as contents:
+            self._handle.contents = upkeep.learn(changes.mark(contents, post_id, other, duplicate))
 
     def search(
         self,
@@ -329,19 +247,19 @@ class Index:
         posts = list(map(queries.as_query, texts))
         for start in range(0, len(posts), _QUERIES_AT_ONCE):
             block = posts[start : start + _QUERIES_AT_ONCE]
-            reader = self._contents.stored.reader
+            reader = self._handle.contents.stored.reader
             batch = reader.read_queries(block)
             for number, post in enumerate(block):
                 one = Batch(batch.posts[number : number + 1], batch.vectors[number : number + 1])
                 matches = None
                 while matches is None:
-                    with self._reading() as contents:
+                    with self._handle.reading() as contents:
                         row = queries.own_row(contents, post)
                         passing = filters.passing(contents, open_only, where)
                     if contents.stored.reader is not reader:  # the index was built again
                         one = contents.stored.reader.read_queries([post])
                     results = queries.find(contents, one, row, passing, k)
-                    with self._lock, index_folder.explained(self._folder):
+                    with self._handle.locked():
                         matches = queries.as_matches(contents, results)
                 if reranker := contents.ranker.reranker:
                     matches = queries.reranked(reranker, post, matches)
@@ -374,14 +292,14 @@ class Index:
         if top < 1:
             raise DupqError("Ask for one pair or more.")
         self._check_probability(min_probability)
-        with self._reading() as contents:
+        with self._handle.reading() as contents:
             passing = filters.passing(contents, open_only, where)
         timeline = contents.stored.timeline
         wanted = timeline.matchable if passing is None else timeline.matchable & passing
         newer = wanted if since is None else _posted_since(contents, since)
         scan = Scan(contents.ranker, contents.labels, wanted, newer, all_pairs, min_probability)
         found = scan.best(top)
-        with self._lock, index_folder.explained(self._folder), contents.database.transaction():
+        with self._handle.locked(), contents.database.transaction():
             sides = [(contents.post(pair.newer), contents.post(pair.older)) for pair in found]
         # A post that was changed during the scan is gone from it.
         pairs = [
@@ -396,8 +314,7 @@ class Index:
         Args:
             pairs: As from `scan`. They keep their scores. Those with a removed post are dropped.
         """
-        with self._reading() as contents, contents.database.transaction():
-            latest = contents.updated()
+        with self._handle.frozen() as latest:
             rows = latest.database.rows_of({post.id for pair in pairs for post in pair[:2]})
             posts = {post_id: latest.post(row) for post_id, row in rows.items()}
         kept = [pair for pair in pairs if pair.newer.id in rows and pair.older.id in rows]
@@ -410,7 +327,7 @@ class Index:
         ]
 
     def _check_probability(self, least: float) -> None:
-        ranker = self._contents.ranker
+        ranker = self._handle.contents.ranker
         if not 0 <= least <= 1:
             raise DupqError("A probability is from 0 to 1.")
         if least and (ranker.second_stage is None or ranker.reranker is not None):

@@ -136,6 +136,8 @@ class View(ABC):
 class TextView(View):
     """A view with one feature: how alike two texts are, from about 0 to 1."""
 
+    background = 0.0  # what even unrelated posts of this forum score
+
     @abstractmethod
     def similarity(self, queries: Rows) -> np.ndarray:
         """[queries, all posts]"""

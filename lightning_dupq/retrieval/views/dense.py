@@ -9,6 +9,7 @@ from lightning_dupq.retrieval.arrays import Arrays
 from lightning_dupq.retrieval.views.base import TextView
 
 _PRIOR_POSTS = 50  # so that a handful of posts is hardly centred
+_MIN_BACKGROUND_POSTS, _MAX_BACKGROUND_POSTS = 5, 1000
 _BLOCK = 8192  # rows that are copied at once
 
 
@@ -39,7 +40,16 @@ class DenseView(TextView):
     def measured(self, live: np.ndarray) -> Self:
         mean = self._mean_of(live)
         norms, signs = _describe([self.base, self.tail], mean)
-        return self._with(mean=mean, norms=norms, signs=signs)
+        return self._with(mean=mean, norms=norms, signs=signs)._with_background(live)
+
+    def _with_background(self, live: np.ndarray) -> Self:
+        """A small forum is hardly centred, and some encoders then find all its posts alike."""
+        rows = np.flatnonzero(live)
+        if not _MIN_BACKGROUND_POSTS <= len(rows) <= _MAX_BACKGROUND_POSTS:
+            return self._with(background=0.0)
+        vectors = self.centred(self.take(rows))
+        cosines = (vectors @ vectors.T)[np.triu_indices(len(rows), 1)]
+        return self._with(background=max(0.0, float(np.quantile(cosines, 0.25))))
 
     def _mean_of(self, live: np.ndarray) -> np.ndarray:
         parts = zip((self.base, self.tail), np.split(live, [len(self.base)]), strict=True)
@@ -92,7 +102,8 @@ class DenseView(TextView):
     @classmethod
     def load(cls, arrays: Arrays) -> Self:
         statistics = {name: arrays[name] for name in ("mean", "norms", "signs")}
-        return cls()._with(base=arrays["rows"], tail=arrays["rows"][:0], **statistics)
+        view = cls()._with(base=arrays["rows"], tail=arrays["rows"][:0], **statistics)
+        return view._with_background(np.ones(len(view.base), bool))
 
     def pack(self, rows: np.ndarray) -> list[bytes]:
         return [row.tobytes() for row in rows]
