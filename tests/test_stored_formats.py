@@ -48,6 +48,23 @@ def test_a_version_1_index_is_upgraded_by_its_first_write_and_scores_the_same(tm
     assert not list(folder.glob("*.jsonl"))
 
 
+def test_a_version_2_index_opens_whole_and_grows(tmp_path):
+    folder = shutil.copytree(V1.with_name("v2") / "index", tmp_path / "index")
+    expected = json.loads((V1.with_name("v2") / "expected.json").read_text())
+    with Index.edit(folder) as index:
+        for match, recorded in zip(
+            index.search(expected["query"], 3), expected["matches"], strict=True
+        ):
+            figures = {
+                name: pytest.approx(recorded[name], abs=1e-4) for name in ("score", "probability")
+            }
+            assert match.to_json() == recorded | figures
+        assert [list(verdict[:3]) for verdict in index.verdicts] == expected["verdicts"]
+        assert (len(index), index.views) == (expected["posts"], expected["views"])
+        index.add([Question("new", "entirely different words")])
+    assert Index.load(folder).search("different words")[0].post.id == "new"
+
+
 def test_a_version_1_result_and_fusion_open(tiny_bert):
     assert f"{EXPECTED['f1']:.3f}" in report([V1 / "run"])
     assert (
