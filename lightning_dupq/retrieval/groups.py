@@ -41,7 +41,14 @@ class Groups:
 
     def members(self, row: int) -> np.ndarray:
         """The other posts of its group, oldest first."""
-        return self._rows[(self.label[self._rows] == self.label[row]) & (self._rows != row)]
+        rows, labels = self._by_label
+        group = rows[slice(*labels.searchsorted([self.label[row], self.label[row] + 1]))]
+        return group[group != row]
+
+    @cached_property
+    def _by_label(self) -> tuple[np.ndarray, np.ndarray]:
+        rows = self._rows[np.argsort(self.label[self._rows], kind="stable")]
+        return rows, self.label[rows]
 
     @cached_property
     def duplicates(self) -> Tally:
@@ -96,4 +103,4 @@ def sum_by_key(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def _slots(keys: np.ndarray) -> np.ndarray:
     unique_by_query = keys + (np.arange(len(keys))[:, None] << 32)
-    return np.unique(unique_by_query, return_inverse=True)[1].reshape(keys.shape)
+    return np.sort(unique_by_query, axis=None).searchsorted(unique_by_query)

@@ -120,6 +120,17 @@ class Ranker:
         candidates = Candidates(queries, rows, self.catalogue.timeline)
         return self._features(candidates, first_stage=True)
 
+    def _other_scores(self, query: Queries) -> np.ndarray:
+        """The sum of `first_features`. They depend on the position alone, which new posts share."""
+        if query.position.item() == len(self.catalogue):
+            return self._other_scores_of_new_posts
+        return self._sum(self.first_features(query, _EVERY_POST), query)
+
+    @cached_property
+    def _other_scores_of_new_posts(self) -> np.ndarray:
+        query = Queries({}, np.array([[len(self.catalogue)]], np.float32), np.array([[np.nan]]))
+        return self._sum(self.first_features(query, _EVERY_POST), query)
+
     def _features(self, candidates: Candidates, first_stage: bool) -> Features:
         features: Features = {}
         for name, view in self._views.items():
@@ -161,8 +172,8 @@ class Ranker:
             else view.similarity(query.rows[name])[0]
             for name, view in views.items()
         }
-        others = self.first_features(query, _EVERY_POST)
-        (scores,) = self._sum(text | others, query)
+        (others,) = self._other_scores(query)
+        scores = self._sum(text, query)[0] + others
 
         def exact(rows: np.ndarray) -> Features:
             return {n: view.refine(query.rows[n], rows, text[n]) for n, view in views.items()}
@@ -172,7 +183,7 @@ class Ranker:
                 return _top(scores, np.flatnonzero(mask), count)
             # Estimates are rough, so several times as many posts are scored exactly.
             rows = _top(scores, np.flatnonzero(mask), 5 * count + len(scores) // 200)
-            (refined,) = self._sum(exact(rows) | self.first_features(query, rows), query, len(rows))
+            refined = self._sum(exact(rows), query, len(rows))[0] + others[rows]
             return rows[_top(refined, np.arange(len(rows)), count)]
 
         masks = [(competing, size), (wanted, size), (context, _CONTEXT)]
@@ -238,4 +249,7 @@ def _top(scores: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
     """The `count` of `among` with the highest scores, in no order."""
     if len(among) <= count:
         return among
-    return among[np.argpartition(scores[among], -count)[-count:]]
+    values = scores[among]
+    # Finding the cut-off is several times quicker than partitioning the positions.
+    above = np.flatnonzero(values >= np.partition(values, -count)[-count])
+    return among[above[np.argsort(-values[above], kind="stable")[:count]]]

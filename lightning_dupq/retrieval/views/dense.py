@@ -87,10 +87,11 @@ class DenseView(TextView):
         The share of signs in which two vectors differ is about their angle over pi.
         """
         differing = np.zeros(self.signs.shape[1], np.uint16)
+        scratch = np.empty_like(self.signs[0])
         for own, others in zip(_signs(query - self.mean), self.signs, strict=True):
-            differing += np.bitwise_count(others ^ own)
+            differing += np.bitwise_count(np.bitwise_xor(others, own, out=scratch))
         cosines = np.cos(np.linspace(0, np.pi, len(self.mean) + 1, dtype=np.float32))
-        return (cosines * query.any()).take(differing)
+        return (cosines * query.any()).take(differing, mode="clip")
 
     def refine(self, query: np.ndarray, rows: np.ndarray, estimates: np.ndarray) -> np.ndarray:
         return self.pair_similarity(query, rows[None])[0]
