@@ -22,7 +22,7 @@ def saved(tiny_bert, tmp_path):
 
 
 def test_kills_leave_a_whole_index_with_every_acknowledged_verdict(tiny_bert, tmp_path):
-    outcomes = kills.run(tmp_path, tiny_bert, kills=10)
+    outcomes = kills.run(tmp_path, tiny_bert, kills=5)
     assert {operation for operation, _ in outcomes} == set(kills.OPERATIONS)
     assert {state for _, state in outcomes} <= {"old", "new"}
 

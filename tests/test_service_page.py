@@ -143,8 +143,8 @@ def test_posts_stay_text_and_fit_a_phone(browser, client, folder):
     title, body = f"{MARKUP} tooltips {'x' * 200}", f"{MARKUP} flickers\n{LOG}\nThanks"
     fields = {"title": title, "body": body, "url": "javascript:alert(1)", "labels": (MARKUP,)}
     with Index.edit(folder) as index:
-        index.add([copy_of(FILED[0], "<i>a/b#1", **fields | {"body": f"Zebra {body}"})])
-        index.add([copy_of(FILED[0], "<i>c", **fields)])
+        first = copy_of(FILED[0], "<i>a/b#1", **fields | {"body": f"Zebra {body}"})
+        index.add([first, copy_of(FILED[0], "<i>c", **fields)], prune=True, yes=True)
     with opened(browser, client, "#review", viewport={"width": 360, "height": 700}) as page:
         expect(page.locator("article h2")).to_have_text([title, title])
         marks = " ".join(page.locator("article mark").all_inner_texts())

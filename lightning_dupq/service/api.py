@@ -1,5 +1,6 @@
 """The routes under /api. Their docstrings are their OpenAPI descriptions."""
 
+import os
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -22,7 +23,8 @@ T = TypeVar("T")
 
 _CSV_COLUMNS = ("id", "other", "verdict", "made", "title", "other_title", "url", "other_url")
 # About half of a search holds the interpreter's lock, so a few threads are enough to keep it busy.
-_SEARCH_THREADS = 4
+# More threads than cores only slow each other down.
+_SEARCH_THREADS = max(2, min(4, os.cpu_count() or 1))
 
 
 class Api:
