@@ -132,7 +132,9 @@ def test_dropout_and_the_shorter_texts_of_training(tmp_path, tiny_bert, kind, dr
 def test_the_teachers_vectors_have_the_weighted_cosines():
     posts = FORUM.questions[:40]
     encoded = np.random.default_rng(0).normal(size=(40, 64)).astype("f4")
-    dense, words = normalize(encoded - encoded.mean(0)), tfidf(posts).toarray()
+    left, singular, _ = np.linalg.svd(normalize(encoded - encoded.mean(0)), full_matrices=False)
+    floor = 0.1 * (singular**2).sum() / 64
+    dense, words = normalize(left * singular / (singular**2 + floor) ** 0.25), tfidf(posts).toarray()
     joined = np.hstack([0.3**0.5 * dense, 0.7**0.5 * words])
     plain = normalize(joined - joined.mean(0))
     vectors = TextViews(encoder=0.3, tfidf=0.7)(posts, encoded, seed=0)

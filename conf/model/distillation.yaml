@@ -10,7 +10,8 @@ teacher:
   encoder: 0.35
   title_body: 0.35
   tfidf: 0.3
+scale: 15  # of the cosines, before the softmax
 lr: ${oc.select:model.encoder.learning_rate,null}
-embedding_lr: 3e-3  # of a Transformer's token embeddings; 0 treats them like the other weights
+embedding_lr: 0  # of a Transformer's token embeddings; 0 treats them like the other weights
 training_tokens: 128  # texts are cut here in training only
 dropout: false

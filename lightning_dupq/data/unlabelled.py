@@ -16,8 +16,8 @@ from lightning_dupq.data import forums
 from lightning_dupq.data.base import RankingData
 from lightning_dupq.data.batches import shuffled_rows
 from lightning_dupq.errors import DupqError
+from lightning_dupq.retrieval.views.words import stems
 from lightning_dupq.storage import fingerprint
-from lightning_dupq.text.words import tokenize
 
 MAX_CHARS = 5000  # of a post; what follows is mostly logs
 _TOPICS = 64
@@ -126,12 +126,11 @@ def evenly_spread(count: int, most: int) -> np.ndarray:
 
 
 def tfidf(posts: Sequence[Question]) -> Any:
-    """Sparse unit-length rows, with the title's words counted twice."""
-    texts = [f"{post.title} {post.text}"[:MAX_CHARS] for post in posts]
-    if not any(map(tokenize, texts)):
+    """Sparse unit-length rows over stems, with the title's counted twice."""
+    texts = list(stems(f"{post.title} {post.text}" for post in posts))
+    if not any(texts):
         raise DupqError("These posts hold no words to learn from.")
-    vectorizer = TfidfVectorizer(analyzer=tokenize, sublinear_tf=True, dtype=np.float32)
-    return vectorizer.fit_transform(texts)
+    return TfidfVectorizer(analyzer=iter, sublinear_tf=True, dtype=np.float32).fit_transform(texts)
 
 
 def neighbourhoods(vectors: np.ndarray, size: int, rng: np.random.Generator) -> list[list[int]]:

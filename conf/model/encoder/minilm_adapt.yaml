@@ -1,6 +1,6 @@
 defaults:
   - minilm
 
-trained_layers: 1
+trained_layers: 4
 max_tokens: 256
-learning_rate: 1e-4
+learning_rate: 2e-4

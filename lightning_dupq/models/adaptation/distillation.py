@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from sklearn.linear_model import Ridge
 from torch import Tensor
-from torch.nn.functional import cosine_similarity
+from torch.nn.functional import kl_div, normalize
 
 from lightning_dupq.corpus import Question
 from lightning_dupq.data.unlabelled import PostBatch
@@ -25,10 +25,14 @@ from lightning_dupq.nn.encoders.encoding import cached_vectors
 Teacher = Callable[[Sequence[Question], np.ndarray, int], np.ndarray]
 
 _RIDGE = 0.2
+_NEVER = -1e4  # a post's score for itself; minus infinity would make the divergence NaN
 
 
 class Distillation(Adaptation):
-    """Each post's vector learns to point where the teacher's does: the loss is 1 - cosine.
+    """Each post learns to rank the forum's other posts as the teacher does.
+
+    The student's vector and the teacher's are both compared with the teacher's vectors of all
+    other posts. The loss is the KL divergence between the two softmaxes over those cosines.
 
     A Transformer first gains a dense layer, solved by ridge regression from its untuned vectors
     to the teacher's. Training therefore starts from the best linear student.
@@ -36,6 +40,7 @@ class Distillation(Adaptation):
     Args:
         encoder: The student.
         teacher: None is `TextViews`. Any function of the same arguments will do.
+        scale: Multiplies the cosines before the softmax. More stresses the nearest posts.
         lr: The learning rate. None takes the encoder's.
         embedding_lr: That of a Transformer's token embeddings, which train even if the layers
             above them are frozen. 0 treats them like the other weights.
@@ -52,6 +57,7 @@ class Distillation(Adaptation):
         encoder: Encoder,
         *,
         teacher: Teacher | None = None,
+        scale: float = 15.0,
         lr: float | None = None,
         embedding_lr: float = 0.0,
         training_tokens: int | None = 128,
@@ -60,7 +66,7 @@ class Distillation(Adaptation):
         scheduler: Schedule | None = None,
     ) -> None:
         super().__init__(encoder, optimizer, scheduler)
-        self.teacher, self.embedding_lr = teacher or TextViews(), embedding_lr
+        self.teacher, self.scale, self.embedding_lr = teacher or TextViews(), scale, embedding_lr
         self.lr = encoder.learning_rate if lr is None else lr
         self.training_tokens, self.dropout = training_tokens, dropout
         self._targets = torch.zeros(0)
@@ -78,7 +84,7 @@ class Distillation(Adaptation):
         with self.trainer.precision_plugin.forward_context():
             encoded = cached_vectors(self.encoder, posts).numpy()
         targets = self.teacher(posts, encoded, self.data.seed)
-        self._targets = torch.from_numpy(targets).float()
+        self._targets = normalize(torch.from_numpy(targets).float())
         if isinstance(self.encoder, Transformer):
             fit = Ridge(_RIDGE).fit(encoded, targets)
             self.encoder.add_dense(torch.from_numpy(fit.coef_), torch.from_numpy(fit.intercept_))
@@ -96,7 +102,17 @@ class Distillation(Adaptation):
     def training_step(self, batch: PostBatch) -> Tensor:
         with shortened(self.encoder, self.training_tokens):
             vectors = self.vectors(batch.posts)
-        targets = self._targets[list(batch.rows)].to(vectors.device)
-        loss = 1 - cosine_similarity(vectors, targets).mean()
+        self._targets = self._targets.to(vectors.device)
+        rows = torch.tensor(batch.rows, device=vectors.device)
+        # Scaled cosines in bfloat16 would be too coarse to tell near neighbours apart.
+        with torch.autocast(self.device.type, enabled=False):
+            student = self._nearest(normalize(vectors), rows)
+            teacher = self._nearest(self._targets[rows], rows)
+            loss = kl_div(student, teacher, reduction="batchmean", log_target=True)
         self.log_training(loss=loss)
         return loss
+
+    def _nearest(self, vectors: Tensor, rows: Tensor) -> Tensor:
+        """[rows, posts]: the log probability that each other post is the row's nearest."""
+        scores = self.scale * vectors @ self._targets.T
+        return scores.scatter(1, rows[:, None], _NEVER).log_softmax(1)

@@ -39,7 +39,7 @@ class TextViews(Part):
             encoded: The untuned encoder's vectors. The result has the same shape.
             seed: Of the bag of words and of the factorisation.
         """
-        views = [(self.encoder, _centred(encoded)), (self.tfidf, tfidf(posts))]
+        views = [(self.encoder, _half_whitened(encoded)), (self.tfidf, tfidf(posts))]
         if self.title_body and (words := learn_bag_of_words(posts, seed)):
             views.append((self.title_body, _centred(words.embed(posts).numpy())))
         if not any(weight for weight, _ in views):
@@ -50,6 +50,14 @@ class TextViews(Part):
 def _centred(vectors: np.ndarray) -> np.ndarray:
     """Without the mean vector, which holds what all posts of the forum have in common."""
     return normalize(vectors - vectors.mean(0))
+
+
+def _half_whitened(vectors: np.ndarray) -> np.ndarray:
+    """Centred, and shrunk along the main axes, which tell topics apart but not problems."""
+    centred = _centred(vectors)
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    # The floor keeps axes without variance from being blown up.
+    return normalize(centred @ axes / (variances + 0.1 * variances.mean() + 1e-6) ** 0.25)
 
 
 def _factorise(
