@@ -47,9 +47,13 @@ def adapt(tmp_path, tiny_bert):
 
 def test_distillation_beats_its_untuned_encoder_and_exports(adapt, tiny_bert, tmp_path):
     untuned = evaluate(Pretrained(tiny_bert), FORUM.task()).metrics["map"]
-    views = ["model.teacher.encoder=0", "trainer.max_epochs=15", "model.embedding_lr=0.01"]
-    linear = adapt("linear", *views, "model.lr=0", "model.embedding_lr=0", "trainer.max_steps=1")
-    result = adapt("run", *views)
+    views = [
+        "model.teacher.encoder=0",
+        "trainer.max_epochs=15",
+        "model.encoder.trained_layers=null",
+    ]
+    linear = adapt("linear", *views, "model.lr=0", "trainer.max_steps=1")
+    result = adapt("run", *views, "model.lr=0.005")
     assert max(untuned, linear["metrics"]["map"]) + 0.05 < result["metrics"]["map"]
     assert list(result["trained_on"]) == ["forum (without labels)"]
 
@@ -134,7 +138,10 @@ def test_the_teachers_vectors_have_the_weighted_cosines():
     encoded = np.random.default_rng(0).normal(size=(40, 64)).astype("f4")
     left, singular, _ = np.linalg.svd(normalize(encoded - encoded.mean(0)), full_matrices=False)
     floor = 0.1 * (singular**2).sum() / 64
-    dense, words = normalize(left * singular / (singular**2 + floor) ** 0.25), tfidf(posts).toarray()
+    dense, words = (
+        normalize(left * singular / (singular**2 + floor) ** 0.25),
+        tfidf(posts).toarray(),
+    )
     joined = np.hstack([0.3**0.5 * dense, 0.7**0.5 * words])
     plain = normalize(joined - joined.mean(0))
     vectors = TextViews(encoder=0.3, tfidf=0.7)(posts, encoded, seed=0)

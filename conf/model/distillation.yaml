@@ -12,6 +12,5 @@ teacher:
   tfidf: 0.3
 scale: 15  # of the cosines, before the softmax
 lr: ${oc.select:model.encoder.learning_rate,null}
-embedding_lr: 0  # of a Transformer's token embeddings; 0 treats them like the other weights
 training_tokens: 128  # texts are cut here in training only
 dropout: false

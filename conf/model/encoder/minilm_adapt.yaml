@@ -1,6 +1,6 @@
 defaults:
   - minilm
 
-trained_layers: 4
+trained_layers: 3
 max_tokens: 256
-learning_rate: 2e-4
+learning_rate: 3e-4

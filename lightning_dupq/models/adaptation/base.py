@@ -46,7 +46,7 @@ class Adaptation(RankingModule):
     def unused_settings(self) -> dict[str, str]:
         unused = super().unused_settings()
         if not isinstance(self.encoder, Transformer):
-            keys = ("model.training_tokens", "model.dropout", "model.embedding_lr")
+            keys = ("model.training_tokens", "model.dropout")
             unused |= dict.fromkeys(keys, "it applies only to Transformer encoders")
         return unused
 

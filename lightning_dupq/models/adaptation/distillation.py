@@ -42,8 +42,6 @@ class Distillation(Adaptation):
         teacher: None is `TextViews`. Any function of the same arguments will do.
         scale: Multiplies the cosines before the softmax. More stresses the nearest posts.
         lr: The learning rate. None takes the encoder's.
-        embedding_lr: That of a Transformer's token embeddings, which train even if the layers
-            above them are frozen. 0 treats them like the other weights.
         training_tokens: Cut a Transformer's texts at this many tokens in training only.
         dropout: Whether a Transformer's dropout is on.
         optimizer: A torch optimiser's class, or a `functools.partial` of one. None is Adam.
@@ -59,14 +57,13 @@ class Distillation(Adaptation):
         teacher: Teacher | None = None,
         scale: float = 15.0,
         lr: float | None = None,
-        embedding_lr: float = 0.0,
         training_tokens: int | None = 128,
         dropout: bool = False,
         optimizer: OptimizerFactory | None = None,
         scheduler: Schedule | None = None,
     ) -> None:
         super().__init__(encoder, optimizer, scheduler)
-        self.teacher, self.scale, self.embedding_lr = teacher or TextViews(), scale, embedding_lr
+        self.teacher, self.scale = teacher or TextViews(), scale
         self.lr = encoder.learning_rate if lr is None else lr
         self.training_tokens, self.dropout = training_tokens, dropout
         self._targets = torch.zeros(0)
@@ -88,16 +85,9 @@ class Distillation(Adaptation):
         if isinstance(self.encoder, Transformer):
             fit = Ridge(_RIDGE).fit(encoded, targets)
             self.encoder.add_dense(torch.from_numpy(fit.coef_), torch.from_numpy(fit.intercept_))
-            if self.embedding_lr:
-                self.encoder.model.get_input_embeddings().requires_grad_(True)
 
     def parameter_groups(self) -> ParameterGroups:
-        everything = trainable(self.encoder)
-        if not self.embedding_lr or not isinstance(self.encoder, Transformer):
-            return [(everything, self.lr)]
-        tokens = self.encoder.model.get_input_embeddings().weight
-        others = [parameter for parameter in everything if parameter is not tokens]
-        return [(others, self.lr), ([tokens], self.embedding_lr)]
+        return [(trainable(self.encoder), self.lr)]
 
     def training_step(self, batch: PostBatch) -> Tensor:
         with shortened(self.encoder, self.training_tokens):
