@@ -8,6 +8,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from scipy.special import softmax
+from scipy.stats import entropy
 from sklearn.preprocessing import normalize
 from torch.testing import assert_close
 from typer.testing import CliRunner
@@ -20,7 +22,15 @@ from lightning_dupq.errors import DupqError
 from lightning_dupq.evaluation import evaluate
 from lightning_dupq.experiment import jobs
 from lightning_dupq.exporting import encoder_of
-from lightning_dupq.models import Finder, Pretrained, SimCSE, TextViews, TitleBody, load_checkpoint
+from lightning_dupq.models import (
+    Distillation,
+    Finder,
+    Pretrained,
+    SimCSE,
+    TextViews,
+    TitleBody,
+    load_checkpoint,
+)
 from lightning_dupq.models.adaptation.in_place import learn_bag_of_words, tune
 from lightning_dupq.nn.encoders import Transformer
 from lightning_dupq.search import Index
@@ -146,6 +156,22 @@ def test_the_teachers_vectors_have_the_weighted_cosines():
     plain = normalize(joined - joined.mean(0))
     vectors = TextViews(encoder=0.3, tfidf=0.7)(posts, encoded, seed=0)
     assert_close(vectors @ vectors.T, plain @ plain.T, atol=1e-3, rtol=0)
+
+
+def test_the_students_loss_is_the_divergence_over_the_other_posts(tmp_path, tiny_bert):
+    write_folder(tmp_path, FORUM)
+    encoder, data = Transformer(tiny_bert), UnlabelledForum(tmp_path, "forum", batch_size=8)
+    encoder.prepare()
+    taught = np.random.default_rng(0).normal(size=(96, encoder.dim))
+    model = Distillation(encoder, teacher=lambda *_: taught, scale=7, lr=0)
+    trainer = quiet_trainer(max_steps=1, enable_checkpointing=False)
+    trainer.fit(model, data)
+    batch, taught = data.batch(0), normalize(taught)
+    students, divergences = normalize(encoder.embed(batch.posts).numpy()), []
+    for row, student in zip(batch.rows, students, strict=True):
+        others = 7 * np.delete(taught, row, axis=0)
+        divergences.append(entropy(softmax(others @ taught[row]), softmax(others @ student)))
+    assert trainer.callback_metrics["train/loss"] == pytest.approx(np.mean(divergences), rel=1e-3)
 
 
 def test_equal_titles_and_bodies_are_no_negatives():

@@ -56,6 +56,10 @@ def test_typed_cells_behind_a_cover_sheet(tmp_path):
     assert read_forum(path).questions == (POST,)
 
 
+def test_the_binary_workbook_of_older_excels():
+    assert read_forum(EXPORTS.parent / "excel97.xls").questions == (POST,)
+
+
 @pytest.mark.parametrize(
     "text",
     [
