@@ -8,9 +8,9 @@ from lightning_dupq.progress import progress
 from lightning_dupq.retrieval.ranker import Ranker
 from lightning_dupq.retrieval.views.dense import DenseView
 
-_NEIGHBOURS = 16
+_NEIGHBOURS = 32
 _BLOCK = 256  # posts that join the graph at once
-_GRAPH_LINKS, _BUILD_EFFORT, _SEARCH_EFFORT = 16, 32, 32
+_GRAPH_LINKS, _BUILD_EFFORT, _SEARCH_EFFORT = 16, 32, 64
 
 
 def earlier_neighbours(

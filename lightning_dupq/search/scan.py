@@ -18,7 +18,7 @@ _MATCHES = 3  # per post
 # shipped model expects about five times as many of them to be linked as are.
 _SIBLINGS = 0.2
 # So many posts get a full search. In a larger index, they are chosen by their nearest neighbours.
-_MIN_SEARCHED, _SEARCHED_PER_PAIR = 600, 3
+_MIN_SEARCHED, _SEARCHED_PER_PAIR = 1200, 6
 
 
 class RowPair(NamedTuple):
